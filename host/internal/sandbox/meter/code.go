@@ -175,9 +175,9 @@ func (w *rewriter) instruction(out []byte, r *reader) []byte {
 		r.u32()
 		out = append(out, w.taint...)
 	case opMemorySize:
-		r.index("memory", 1)
+		memoryIndex(r)
 	case opMemoryGrow:
-		r.index("memory", 1)
+		memoryIndex(r)
 		out = append(out, w.chargeGrow...)
 	case opBulk:
 		out = w.bulk(out, r)
@@ -217,11 +217,14 @@ func (w *rewriter) bulk(out []byte, r *reader) []byte {
 	// same instruction boundaries as this decoder does.
 	switch op := r.u8(); op {
 	case 0, 1, 2, 3, 4, 5, 6, 7: // saturating truncations
-	case 8, 10: // memory.init, memory.copy
-		r.u32()
-		fallthrough
-	case 11: // memory.fill
-		r.index("memory", 1)
+	case 8, 10, 11: // memory.init, memory.copy, memory.fill
+		switch op {
+		case 8:
+			r.u32()
+		case 10:
+			memoryIndex(r)
+		}
+		memoryIndex(r)
 		out = append(out, w.chargeBytes...)
 	case 9, 13: // data.drop, elem.drop
 		r.u32()
@@ -259,6 +262,12 @@ func vectorImmediates(r *reader) {
 	case op >= 84 && op <= 91: // load or store a lane
 		memoryArgument(r)
 		r.u8()
+	}
+}
+
+func memoryIndex(r *reader) {
+	if r.u8() != 0 {
+		r.fail("only one memory is supported")
 	}
 }
 
