@@ -22,9 +22,8 @@ type imager func(content []byte) image
 type backing interface {
 	// resize returns the first size bytes, which may have moved.
 	resize(size int) []byte
-	// reset makes the content the image's, followed by zeros. used is the
-	// size that the memory has reached.
-	reset(used int) error
+	// reset makes the content the image's, followed by zeros.
+	reset() error
 	free()
 }
 
@@ -61,7 +60,7 @@ func (m *memory) Free() {}
 // restore resets the content and size, and reports whether it could.
 func (m *memory) restore(guest api.Memory, size int) bool {
 	before := m.bytes
-	if m.reset(len(before)) != nil {
+	if m.reset() != nil {
 		return false
 	}
 	m.bytes, m.refused = m.resize(size), false
@@ -92,7 +91,7 @@ func (c *copied) resize(size int) []byte {
 	return c.buf
 }
 
-func (c *copied) reset(int) error {
+func (c *copied) reset() error {
 	const spare = 16 << 20 // growth worth keeping for the next call
 	if cap(c.buf) > 2*len(c.image)+spare {
 		c.buf = []byte{}

@@ -25,6 +25,11 @@ func finish(ptr unsafe.Pointer, size uint32)
 
 func main() {}
 
+// Whatever init does is in the snapshot, such as filling encoding/json's caches.
+func init() {
+	render(`{"metadata":{"labels":{"a":"b"}},"spec":{"replicas":1,"env":[{"name":"a"}]}}`)
+}
+
 func receive(size uint32) []byte {
 	b := make([]byte, size)
 	take(unsafe.Pointer(unsafe.SliceData(b)))
