@@ -23,19 +23,25 @@ func TestResetUndoesEveryWrite(t *testing.T) {
 			t.Fatal(err)
 		}
 		defer b.free()
-		for round, writes := range []int{0, 1, 50, 50, 5000, 3, 900, 900, 0, 50, 0} {
+		var written []int
+		for round, writes := range []int{0, 1, 50, 50, 5000, 3, 300, 0, 50, 0} {
 			if err := b.reset(); err != nil {
 				t.Fatal(err)
 			}
-			memory := b.resize(len(content) + pageSize*random.IntN((limit-len(content))/pageSize))
-			// Reading it all would make every page resident, so most rounds sample.
-			for at := 0; at < len(memory); at += pageSize {
-				if (round%3 == 2 || at < len(content)) && !bytes.Equal(memory[at:at+pageSize], want[at:at+pageSize]) {
-					t.Fatalf("%s, round %d: the page at %d differs from the image", name, round, at)
+			memory := b.resize(limit)
+			if !bytes.Equal(memory[:len(content)], content) {
+				t.Fatalf("%s, round %d: the memory differs from the image", name, round)
+			}
+			// Only these: reading it all would make too many pages resident to keep.
+			for _, at := range written {
+				if memory[at] != want[at] {
+					t.Fatalf("%s, round %d: the write at %d remains", name, round, at)
 				}
 			}
+			written = nil
 			for range writes {
-				memory[random.IntN(len(memory))] = 0xff
+				at := random.IntN(limit)
+				memory[at], written = 0xff, append(written, at)
 			}
 		}
 	}

@@ -226,7 +226,8 @@ func TestReloadsReleaseEverything(t *testing.T) {
 		statm, _ := os.ReadFile("/proc/self/statm")
 		var pages int
 		_, _ = fmt.Sscan(string(statm), &pages)
-		return int(stats.HeapAlloc), len(open), pages * os.Getpagesize() >> 20
+		maps, _ := os.ReadFile("/proc/self/maps")
+		return int(stats.HeapAlloc), len(open) + bytes.Count(maps, []byte("tenon-snapshot")), pages * os.Getpagesize() >> 20
 	}
 	heap, files, mapped := usage(10)
 	if h, f, m := usage(1000); h > heap+256<<10 || f > files || m > mapped+1000 {
