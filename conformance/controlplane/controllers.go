@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"flag"
+	"net/http"
 	"os"
 	"os/signal"
 	"syscall"
@@ -14,6 +15,7 @@ import (
 	"k8s.io/client-go/kubernetes"
 	"k8s.io/client-go/metadata"
 	"k8s.io/client-go/metadata/metadatainformer"
+	"k8s.io/client-go/rest"
 	"k8s.io/client-go/restmapper"
 	"k8s.io/client-go/tools/clientcmd"
 	"k8s.io/client-go/util/keyutil"
@@ -33,7 +35,7 @@ func runControllers(args []string) error {
 	kubeconfig := flags.String("kubeconfig", "", "the cluster to control")
 	keyFile := flags.String("service-account-private-key-file", "", "signs token Secrets")
 	caFile := flags.String("root-ca-file", "", "the ca.crt of token Secrets")
-	collect := flags.Bool("garbage-collector", true, "delete objects whose owners are gone")
+	tokenDelay := flags.Duration("token-delay", 0, "how late token Secrets are filled")
 	if err := flags.Parse(args); err != nil {
 		return err
 	}
@@ -71,7 +73,13 @@ func runControllers(args []string) error {
 	core := typed.Core().V1()
 	started := make(chan struct{})
 
-	tokens, err := accounts.NewTokensController(log, core.ServiceAccounts(), core.Secrets(), client,
+	slow := rest.CopyConfig(config)
+	slow.Wrap(func(next http.RoundTripper) http.RoundTripper { return delayed{next, *tokenDelay} })
+	slowClient, err := kubernetes.NewForConfig(slow)
+	if err != nil {
+		return err
+	}
+	tokens, err := accounts.NewTokensController(log, core.ServiceAccounts(), core.Secrets(), slowClient,
 		accounts.TokensControllerOptions{TokenGenerator: signer, RootCA: ca})
 	if err != nil {
 		return err
@@ -85,16 +93,14 @@ func runControllers(args []string) error {
 		client.Discovery().ServerPreferredNamespacedResources, core.Namespaces(), time.Minute, corev1.FinalizerKubernetes)
 	roles := clusterroleaggregation.NewClusterRoleAggregation(typed.Rbac().V1().ClusterRoles(), client.RbacV1())
 
-	if *collect {
-		mapper := restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(client.Discovery()))
-		collector, err := garbagecollector.NewGarbageCollector(ctx, client, meta, mapper,
-			garbagecollector.DefaultIgnoredResources(), all, started)
-		if err != nil {
-			return err
-		}
-		go collector.Run(ctx, 4, 30*time.Second)
-		go collector.Sync(ctx, client.Discovery(), 3*time.Second)
+	mapper := restmapper.NewDeferredDiscoveryRESTMapper(memory.NewMemCacheClient(client.Discovery()))
+	collector, err := garbagecollector.NewGarbageCollector(ctx, client, meta, mapper,
+		garbagecollector.DefaultIgnoredResources(), all, started)
+	if err != nil {
+		return err
 	}
+	go collector.Run(ctx, 4, 30*time.Second)
+	go collector.Sync(ctx, client.Discovery(), 3*time.Second)
 	go tokens.Run(ctx, 2)
 	go defaults.Run(ctx, 1)
 	go namespaces.Run(ctx, 8)
@@ -103,4 +109,17 @@ func runControllers(args []string) error {
 	close(started)
 	<-ctx.Done()
 	return nil
+}
+
+// delayed holds back each update.
+type delayed struct {
+	next  http.RoundTripper
+	delay time.Duration
+}
+
+func (d delayed) RoundTrip(r *http.Request) (*http.Response, error) {
+	if r.Method == http.MethodPut {
+		time.Sleep(d.delay)
+	}
+	return d.next.RoundTrip(r)
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/tenon/tenon/conformance/internal/kube"
 	"github.com/tenon/tenon/conformance/internal/local"
+	"github.com/tenon/tenon/conformance/internal/standin"
 )
 
 // Cluster is a cluster or workspace as one test sees it.
@@ -19,6 +20,7 @@ type Cluster struct {
 	server         *local.Cluster // only if this test owns it
 	external       bool           // someone else's: remove what the test creates
 	serviceAccount bool
+	workspace      bool // in kcp, where a 403 may only mean "not yet"
 }
 
 // ControlPlane is the package's etcd.
@@ -147,5 +149,33 @@ func startProxy(client *kube.Client) (*local.Proxy, error) {
 // InstallCRDs installs other projects' kinds; see local.CRD.
 func (c *Cluster) InstallCRDs(kinds ...kube.Kind) {
 	c.t.Helper()
+	for _, kind := range kinds {
+		if crd, err := local.CRD(kind); c.external && err == nil && !c.Exists(crd) {
+			AtExit(func() { _ = c.Client.Delete(context.Background(), crd) })
+		}
+	}
 	Check(c.t, local.InstallCRDs(Context(c.t), c.Client, kinds...))
+}
+
+// StandIn installs a stand-in controller's CRDs and runs it for as long as the
+// cluster lasts; a second call returns the same one. On someone else's cluster
+// it acts only in namespaces that Namespace made.
+func (c *Cluster) StandIn(controller standin.Controller) *standin.Running {
+	c.t.Helper()
+	c.InstallCRDs(controller.CRDs...)
+	if c.external {
+		controller.Only = func(namespace string) bool {
+			_, ours := namespaces.Load(namespace)
+			return ours
+		}
+	}
+	return Once(c.t, controller.Name+" "+c.Client.Config.Host, func(ctx context.Context) (*standin.Running, error) {
+		running, err := controller.Start(ctx, c.Client)
+		if err == nil && c.server != nil {
+			c.t.Cleanup(running.Stop)
+		} else if err == nil {
+			AtExit(running.Stop)
+		}
+		return running, err
+	})
 }

@@ -182,11 +182,17 @@ func (h *Host) WaitLog(text string) {
 	})
 }
 
+// Recorder is a proxy or a KCP.
+type Recorder interface {
+	Reset()
+	Writes() []kube.Request
+}
+
 // NoWrites lets the host settle, runs action, and fails the test if the host
-// then writes anything through its own proxy or the others given.
-func (h *Host) NoWrites(action func(), others ...*local.Proxy) {
+// then writes anything to its own cluster or to the others given.
+func (h *Host) NoWrites(action func(), others ...Recorder) {
 	h.t.Helper()
-	proxies := append([]*local.Proxy{h.Proxy}, others...)
+	proxies := append([]Recorder{h.Proxy}, others...)
 	h.WaitIdle()
 	for _, proxy := range proxies {
 		proxy.Reset()

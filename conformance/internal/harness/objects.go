@@ -4,6 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"strings"
+	"sync"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/apimachinery/pkg/api/meta"
@@ -20,14 +21,28 @@ func Unique(prefix string) string { return prefix + "-" + rand.String(6) }
 // Namespace creates a namespace with a unique name.
 func (c *Cluster) Namespace() string {
 	c.t.Helper()
-	return c.Apply("apiVersion: v1\nkind: Namespace\nmetadata: {name: %s}", Unique("test")).GetName()
+	name := Unique("test")
+	namespaces.Store(name, true)
+	c.Apply(kube.Namespace.Named("", name).New(nil).String())
+	return name
 }
+
+// namespaces are those that Namespace made.
+var namespaces sync.Map
 
 // Apply applies a YAML stream, waiting for kinds that are not served yet, and
 // returns its last object. With args, text is a format for fmt.Sprintf.
 func (c *Cluster) Apply(text string, args ...any) kube.Object {
 	c.t.Helper()
 	objects, err := c.apply(format(text, args))
+	if c.workspace && apierrors.IsForbidden(err) {
+		Eventually(c.t, func() error {
+			if objects, err = c.apply(format(text, args)); apierrors.IsForbidden(err) {
+				return err
+			}
+			return nil
+		})
+	}
 	Check(c.t, err)
 	if len(objects) == 0 {
 		c.t.Fatal("nothing to apply")

@@ -6,8 +6,10 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"time"
 
+	jsonpatch "github.com/evanphx/json-patch/v5"
 	"github.com/go-logr/logr"
 	authenticationv1 "k8s.io/api/authentication/v1"
 	corev1 "k8s.io/api/core/v1"
@@ -24,9 +26,6 @@ import (
 	"sigs.k8s.io/yaml"
 )
 
-// FieldManager owns the fields that a Client applies.
-const FieldManager = "conformance"
-
 // controller-runtime prints a stack trace if nobody gives it a logger.
 func init() { log.SetLogger(logr.Discard()) }
 
@@ -35,6 +34,8 @@ type Client struct {
 	Config *rest.Config
 	// Raw serves typed objects and whatever the methods here do not.
 	Raw client.WithWatch
+	// FieldManager owns the fields that Apply sets.
+	FieldManager string
 }
 
 // NewClient returns a client with no rate limit. It sends no request yet.
@@ -47,7 +48,7 @@ func NewClient(config *rest.Config) (*Client, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Client{Config: config, Raw: raw}, nil
+	return &Client{Config: config, Raw: raw, FieldManager: "conformance"}, nil
 }
 
 // FromKubeconfig returns a client for a kubeconfig's current context.
@@ -149,7 +150,7 @@ func (c *Client) ApplyObject(ctx context.Context, o Object) error {
 		o.SetNamespace(metav1.NamespaceDefault)
 	}
 	return c.Raw.Patch(ctx, o.Unstructured, client.RawPatch(types.ApplyPatchType, []byte(o.String())),
-		client.FieldOwner(FieldManager), client.ForceOwnership)
+		client.FieldOwner(c.FieldManager), client.ForceOwnership)
 }
 
 // Get reads one object.
@@ -199,6 +200,42 @@ func mergePatch(patch any) (client.Patch, error) {
 	}
 	data, err := json.Marshal(patch)
 	return client.RawPatch(types.MergePatchType, data), err
+}
+
+// Ensure sends a merge patch only if it would change o, and reports whether it
+// did. A patch with "status" goes to that subresource. It fails if o is out of date.
+func (c *Client) Ensure(ctx context.Context, o Object, patch map[string]any) (bool, error) {
+	data, err := json.Marshal(patch)
+	if err != nil {
+		return false, err
+	}
+	before := []byte(o.String())
+	after, err := jsonpatch.MergePatch(before, data)
+	if err != nil || jsonpatch.Equal(before, after) {
+		return false, err
+	}
+	if data, err = jsonpatch.MergeMergePatches(data, fmt.Appendf(nil, `{"metadata":{"resourceVersion":%q}}`, o.GetResourceVersion())); err != nil {
+		return false, err
+	}
+	send := c.Patch
+	if patch["status"] != nil {
+		send = c.PatchStatus
+	}
+	_, err = send(ctx, o, json.RawMessage(data))
+	return err == nil, err
+}
+
+// EnsureFinalizer adds or removes a finalizer as Ensure would.
+func (c *Client) EnsureFinalizer(ctx context.Context, o Object, finalizer string, present bool) (bool, error) {
+	finalizers := o.GetFinalizers()
+	if slices.Contains(finalizers, finalizer) == present {
+		return false, nil
+	}
+	finalizers = slices.DeleteFunc(finalizers, func(f string) bool { return f == finalizer })
+	if present {
+		finalizers = append(finalizers, finalizer)
+	}
+	return c.Ensure(ctx, o, map[string]any{"metadata": map[string]any{"finalizers": finalizers}})
 }
 
 // Delete starts an object's deletion. One that is already gone is no error.

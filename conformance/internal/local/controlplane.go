@@ -89,8 +89,8 @@ type ClusterOptions struct {
 	// Controllers runs Kubernetes' garbage collector and its namespace,
 	// ServiceAccount, token and role aggregation controllers.
 	Controllers bool
-	// Args are further kube-apiserver flags.
-	Args []string
+	// Args are further flags for kube-apiserver, and ControllerArgs for the controllers.
+	Args, ControllerArgs []string
 }
 
 // Cluster is a real kube-apiserver with its own authority, token key and etcd prefix.
@@ -100,9 +100,9 @@ type Cluster struct {
 	CA             *CA
 	KubeconfigFile string
 
-	dir         string
-	args        []string
-	controllers bool
+	dir     string
+	args    []string
+	options ClusterOptions
 
 	mu      sync.Mutex
 	running []*Process
@@ -118,7 +118,7 @@ func (p *ControlPlane) StartCluster(ctx context.Context, options ClusterOptions)
 	if err != nil {
 		return nil, err
 	}
-	c := &Cluster{CA: NewCA(filepath.Base(dir)), dir: dir, controllers: options.Controllers}
+	c := &Cluster{CA: NewCA(filepath.Base(dir)), dir: dir, options: options}
 	c.KubeconfigFile = c.file("kubeconfig")
 	admin, serving := c.CA.Client("admin", "system:masters"), c.CA.Server()
 	c.Client, err = kube.NewClient(&rest.Config{
@@ -175,11 +175,13 @@ func (c *Cluster) Start(ctx context.Context) error {
 		_, err := fetch(ctx, httpClient, c.Config.Host+"/readyz")
 		return err
 	})
-	if err != nil || !c.controllers {
+	if err != nil || !c.options.Controllers {
 		return err
 	}
-	_, err = c.run("controllers", "--kubeconfig="+c.KubeconfigFile,
-		"--service-account-private-key-file="+c.file("token.key"), "--root-ca-file="+c.file("ca.crt"))
+	_, err = c.run("controllers", append([]string{
+		"--kubeconfig=" + c.KubeconfigFile, "--root-ca-file=" + c.file("ca.crt"),
+		"--service-account-private-key-file=" + c.file("token.key"),
+	}, c.options.ControllerArgs...)...)
 	return err
 }
 
