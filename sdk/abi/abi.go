@@ -23,6 +23,8 @@ type Request struct {
 	Now    time.Time       `json:"now"`
 	// Seed is derived from the parent's UID. It is no secret.
 	Seed string `json:"seed"`
+	// AssumeReady, in a preview, tells the plugin to let every wait pass.
+	AssumeReady bool `json:"assumeReady,omitzero"`
 }
 
 // Outcome says what the host may do with a Result.
@@ -49,8 +51,9 @@ type Result struct {
 	Message string `json:"message,omitzero"`
 	// Errored marks a complete result whose Message reports errors.
 	Errored bool `json:"errored,omitzero"`
-	// Awaited names the objects that a waiting result waits on.
-	Awaited []Ref `json:"awaited,omitzero"`
+	// Independent says that a write which is refused or fails stops neither
+	// the other writes nor pruning.
+	Independent bool `json:"independent,omitzero"`
 
 	Writes []Write `json:"writes,omitzero"`
 	// Keep names inventory entries to leave exactly as they are.

@@ -1,11 +1,16 @@
 package abi
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"slices"
+)
 
 // Query is a question from a plugin to the host. Exactly one field is set.
 type Query struct {
 	Get  *Ref  `json:"get,omitzero"`
 	List *List `json:"list,omitzero"`
+	// Ready is Get with the default readiness test.
+	Ready *Ref `json:"ready,omitzero"`
 	// Check asks whether a declared object is written and ready.
 	Check *Write `json:"check,omitzero"`
 	// Rank asks tenon.schedule about places for the parent.
@@ -35,6 +40,25 @@ type List struct {
 type Selector struct {
 	MatchLabels      map[string]string `json:"matchLabels,omitzero"`
 	MatchExpressions []Requirement     `json:"matchExpressions,omitzero"`
+}
+
+// Matches reports whether the labels pass the selector.
+func (s Selector) Matches(labels map[string]string) bool {
+	for key, want := range s.MatchLabels {
+		if value, ok := labels[key]; !ok || value != want {
+			return false
+		}
+	}
+	for _, r := range s.MatchExpressions {
+		value, exists := labels[r.Key]
+		in := exists && slices.Contains(r.Values, value)
+		passes := r.Operator == "In" && in || r.Operator == "NotIn" && !in ||
+			r.Operator == "Exists" && exists || r.Operator == "DoesNotExist" && !exists
+		if !passes {
+			return false
+		}
+	}
+	return true
 }
 
 // Requirement is one expression of a Selector.
@@ -89,14 +113,16 @@ type Answer struct {
 	// Denied is set when tenon.access refuses the read.
 	Denied string `json:"denied,omitzero"`
 
-	// Object answers Get and Check. It is absent when the object is.
+	// Object answers Get, Ready and Check. It is absent when the object is.
 	Object json.RawMessage `json:"object,omitzero"`
 	// Ours says that Object carries this parent's mark.
 	Ours    bool              `json:"ours,omitzero"`
 	Objects []json.RawMessage `json:"objects,omitzero"`
 	// Pending, for Check, says why the object is not yet as declared.
 	Pending string `json:"pending,omitzero"`
-	// Unready, for Check, says why the default test finds it not ready.
+	// Blocked says that Pending is a conflict or a denial, which writing will not cure.
+	Blocked bool `json:"blocked,omitzero"`
+	// Unready, for Check and Ready, says why the default test finds it not ready.
 	Unready    string          `json:"unready,omitzero"`
 	Candidates []Candidate     `json:"candidates,omitzero"`
 	Merged     json.RawMessage `json:"merged,omitzero"`

@@ -18,7 +18,9 @@ const (
 
 // Write declares an object that should exist.
 type Write struct {
-	Target Target          `json:"target,omitzero"`
+	Ref Ref `json:"ref"`
+	// Object holds its fields. Ref supplies its kind and name; status and the
+	// metadata that the server sets are ignored.
 	Object json.RawMessage `json:"object"`
 	// Wave orders writes: waves go up in order and come down in reverse.
 	Wave int `json:"wave,omitzero"`
