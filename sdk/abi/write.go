@@ -58,6 +58,8 @@ type Holder struct {
 type Value struct {
 	// Literal is any JSON value. As a whole key it must be a string.
 	Literal json.RawMessage `json:"literal,omitzero"`
+	// Raw is bytes, in base64 on the wire.
+	Raw []byte `json:"raw,omitzero"`
 	From    *SecretKey      `json:"from,omitzero"`
 	Token   *Token          `json:"token,omitzero"`
 	// Random is the length of an alphanumeric value, made once.
