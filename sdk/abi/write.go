@@ -59,9 +59,9 @@ type Value struct {
 	// Literal is any JSON value. As a whole key it must be a string.
 	Literal json.RawMessage `json:"literal,omitzero"`
 	// Raw is bytes, in base64 on the wire.
-	Raw []byte `json:"raw,omitzero"`
-	From    *SecretKey      `json:"from,omitzero"`
-	Token   *Token          `json:"token,omitzero"`
+	Raw   []byte     `json:"raw,omitzero"`
+	From  *SecretKey `json:"from,omitzero"`
+	Token *Token     `json:"token,omitzero"`
 	// Random is the length of an alphanumeric value, made once.
 	Random int `json:"random,omitzero"`
 	// Base64 encodes another value.
