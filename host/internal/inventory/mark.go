@@ -38,8 +38,8 @@ type Owner struct {
 // OwnerOf returns the Owner for a parent, whose Ref has the target that holds it.
 func OwnerOf(plugin string, parent abi.Ref) Owner {
 	name := plugin + " " + strings.TrimSuffix(parent.Kind+"."+parent.Group(), ".") + " " + strings.TrimPrefix(parent.Namespace+"/"+parent.Name, "/")
-	if !parent.Target.Host {
-		name += " " + parent.Target.String()
+	if on := parent.Target.String(); on != "host" {
+		name += " " + on
 	}
 	return Owner{plugin, name, Hash([]byte(name))}
 }
