@@ -97,6 +97,9 @@ type Input struct {
 	Turns *Turns
 	// AssumeReady lets every wait of the plugin pass.
 	AssumeReady bool
+	// Simulated is for a world that is not real. It makes a pass repeatable: writes
+	// go one at a time, and Secrets get placeholders for what is random or redacted.
+	Simulated bool
 	// Audit also asks tenon.apply about objects that need no write.
 	Audit bool
 	// Contested leaves fields that another controller has changed as they are.

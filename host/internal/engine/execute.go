@@ -100,8 +100,10 @@ func (e *execution) tearDown(ctx context.Context, record inventory.Inventory) {
 }
 
 func (e *execution) each(n int, do func(i int)) {
-	if n == 1 {
-		do(0)
+	if n == 1 || e.Simulated {
+		for i := range n {
+			do(i)
+		}
 		return
 	}
 	var group errgroup.Group

@@ -53,7 +53,7 @@ func (s *secretPlan) outline(o *object.Object) *object.Object {
 
 func (p *Pass) planSecret(ctx context.Context, w *write) error {
 	s := &secretPlan{values: literals(w), due: map[string]abi.Token{}}
-	s.resolver = secret.Resolver{Sources: map[abi.Ref]map[string][]byte{}, Tokens: map[string]secret.Token{}}
+	s.resolver = secret.Resolver{Sources: map[abi.Ref]map[string][]byte{}, Tokens: map[string]secret.Token{}, Simulated: p.Simulated}
 	w.desired = w.desired.With("data", nil).With("stringData", nil).With("keys", nil)
 	if w.live != nil {
 		if w.Create == abi.CreateOnce {

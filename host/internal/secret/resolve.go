@@ -23,6 +23,8 @@ const (
 	maxRandom = 4096
 	// MaxSize is the most that a Secret holds.
 	MaxSize = 1 << 20
+	// Redacted stands for each value of a Secret that is printed.
+	Redacted = "REDACTED"
 )
 
 // ErrMissing is for a source that may yet arrive.
@@ -36,6 +38,8 @@ type Resolver struct {
 	Tokens map[string]Token
 	// Current is the data of the Secret as it stands. Random values stay as they are there.
 	Current map[string][]byte
+	// Simulated gives a placeholder for a random value, and for any part of a redacted one.
+	Simulated bool
 
 	drawn int
 }
@@ -95,6 +99,8 @@ func (r *Resolver) value(v abi.Value, current any) (any, error) {
 	switch {
 	case v.Raw != nil:
 		return string(v.Raw), nil
+	case v.From != nil && r.Simulated && string(r.Sources[v.From.Secret][v.From.Key]) == Redacted:
+		return Redacted, nil
 	case v.From != nil:
 		r.drawn += len(r.Sources[v.From.Secret][v.From.Key])
 		return lookUp(*v.From, r.Sources[v.From.Secret])
@@ -103,6 +109,9 @@ func (r *Resolver) value(v abi.Value, current any) (any, error) {
 	case v.Random > 0:
 		if kept, _ := current.(string); kept != "" {
 			return kept, nil
+		}
+		if r.Simulated {
+			return fmt.Sprintf("<%d random characters>", v.Random), nil
 		}
 		var random string
 		for len(random) < v.Random {
