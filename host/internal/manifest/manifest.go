@@ -64,6 +64,11 @@ func readObjects(name string, stdin io.Reader) ([]Document, error) {
 	if err != nil {
 		return nil, err
 	}
+	return Parse(name, data)
+}
+
+// Parse returns the objects in the file with that name.
+func Parse(name string, data []byte) ([]Document, error) {
 	values, err := parse(name, data)
 	if err != nil {
 		return nil, err

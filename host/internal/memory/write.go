@@ -2,6 +2,7 @@ package memory
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/base64"
@@ -158,6 +159,7 @@ func (w *World) commit(verb string, ref abi.Ref, live, next *object.Object) *obj
 			next.UID = w.newUID(ref)
 		}
 		next.Generation = max(next.Generation, 1)
+		next.CreationTimestamp = cmp.Or(next.CreationTimestamp, w.Now.UTC().Format(time.RFC3339))
 	} else {
 		if next.ResourceVersion = live.ResourceVersion; reflect.DeepEqual(live.Map(), next.Map()) {
 			return live

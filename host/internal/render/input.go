@@ -1,0 +1,196 @@
+package render
+
+import (
+	"cmp"
+	"context"
+	"encoding/base64"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tidwall/gjson"
+
+	"github.com/tenon/tenon/host/internal/manifest"
+	"github.com/tenon/tenon/host/internal/object"
+	"github.com/tenon/tenon/sdk/abi"
+)
+
+// TargetKey is the annotation of an object that is not on the hosting cluster.
+const TargetKey = "tenon.dev/target"
+
+// clusterKey is how kcp tells the workspace of an object.
+const clusterKey = "kcp.io/cluster"
+
+// kind is one version of a custom resource.
+type kind struct {
+	group, version, name string
+	// schema is set for a kind that a plugin defines.
+	schema gjson.Result
+}
+
+func (r *Renderer) define(crd []byte, ours bool) {
+	spec := gjson.GetBytes(crd, "spec")
+	group, name := spec.Get("group").Str, spec.Get("names.kind").Str
+	r.World.Define(group, name, spec.Get("scope").Str != "Cluster")
+	for _, version := range spec.Get("versions").Array() {
+		k := &kind{group: group, version: version.Get("name").Str, name: name}
+		if ours {
+			k.schema = version.Get("schema.openAPIV3Schema")
+		}
+		r.kinds = append(r.kinds, k)
+	}
+}
+
+// Input is an object that was added to the world.
+type Input struct {
+	Source string
+	Ref    abi.Ref
+	// Warning, if set, says how the object was corrected.
+	Warning string
+}
+
+// Add puts objects into the world as a user wrote them. One that is there already is merge-patched.
+func (r *Renderer) Add(ctx context.Context, docs []manifest.Document) ([]Input, error) {
+	for _, doc := range docs {
+		if gjson.GetBytes(doc.JSON, "kind").Str == "CustomResourceDefinition" {
+			r.define(doc.JSON, false)
+		}
+	}
+	added := make([]Input, len(docs))
+	for i, doc := range docs {
+		var err error
+		if added[i], err = r.add(ctx, doc); err != nil {
+			return nil, fmt.Errorf("%s: %w", doc.Source, err)
+		}
+	}
+	return added, nil
+}
+
+func (r *Renderer) add(ctx context.Context, doc manifest.Document) (in Input, err error) {
+	fields, err := object.Map(doc.JSON)
+	if err != nil {
+		return in, err
+	}
+	// The manifest package has checked the types of these.
+	metadata, _ := fields["metadata"].(map[string]any)
+	annotations, _ := metadata["annotations"].(map[string]any)
+	text := func(in map[string]any, key string) string { s, _ := in[key].(string); return s }
+	ref := abi.Ref{APIVersion: text(fields, "apiVersion"), Kind: text(fields, "kind"), Namespace: text(metadata, "namespace"), Name: text(metadata, "name")}
+
+	if ref.Target, err = object.ParseTarget(text(annotations, TargetKey)); err != nil {
+		return in, fmt.Errorf("annotation %s: %w", TargetKey, err)
+	}
+	if complete := r.versionsOf(ref); len(complete) == 1 {
+		in.Warning = fmt.Sprintf("%s: apiVersion %s lacks its version, which a cluster would refuse: using %s", doc.Source, ref.APIVersion, complete[0])
+		ref.APIVersion = complete[0]
+	} else if len(complete) > 1 {
+		return in, fmt.Errorf("apiVersion %s lacks its version: use %s", ref.APIVersion, strings.Join(complete, " or "))
+	}
+	switch namespaced, known := r.World.Scope(ref); {
+	case !namespaced:
+		ref.Namespace = ""
+	case known:
+		ref.Namespace = cmp.Or(ref.Namespace, "default")
+	}
+	if err := cmp.Or(object.Validate(ref, true), r.checkFields(ref, doc.JSON), checkTimes(metadata), checkSecret(ref, doc.JSON)); err != nil {
+		return in, err
+	}
+
+	delete(annotations, TargetKey)
+	delete(metadata, "resourceVersion")
+	fields["apiVersion"], metadata["namespace"] = ref.APIVersion, ref.Namespace
+	if live, _ := r.World.Get(ctx, ref); live == nil && ref.Target.Path != "" && annotations[clusterKey] == nil && r.Reconciles(ref) {
+		// A plugin may rely on it: kcp sets it on everything.
+		metadata["annotations"] = with(annotations, clusterKey, ref.Target.Path)
+	}
+	in.Source, in.Ref = doc.Source, ref
+	return in, r.World.Put(ref.Target, object.Encode(fields))
+}
+
+func with(fields map[string]any, key string, value any) map[string]any {
+	all := map[string]any{key: value}
+	maps.Copy(all, fields)
+	return all
+}
+
+// versionsOf returns the apiVersions that fit one which is only a group.
+func (r *Renderer) versionsOf(ref abi.Ref) (complete []string) {
+	for _, k := range r.kinds {
+		if k.group == ref.APIVersion && k.name == ref.Kind {
+			complete = append(complete, k.group+"/"+k.version)
+		}
+	}
+	for _, p := range r.plugins {
+		for _, parent := range p.Parents {
+			if strings.HasPrefix(parent.APIVersion, ref.APIVersion+"/") && parent.Kind == ref.Kind {
+				complete = append(complete, parent.APIVersion)
+			}
+		}
+	}
+	slices.Sort(complete)
+	return slices.Compact(complete)
+}
+
+// checkFields refuses a top-level key that a plugin's kind does not have.
+func (r *Renderer) checkFields(ref abi.Ref, document []byte) error {
+	for _, k := range r.kinds {
+		if !k.schema.Exists() || k.group+"/"+k.version != ref.APIVersion || k.name != ref.Kind {
+			continue
+		}
+		for _, key := range slices.Sorted(maps.Keys(gjson.ParseBytes(document).Map())) {
+			if !slices.Contains([]string{"apiVersion", "kind", "metadata", "spec", "status"}, key) {
+				return fmt.Errorf("unknown key %q in %s", key, ref)
+			}
+		}
+	}
+	return nil
+}
+
+func checkTimes(metadata map[string]any) error {
+	for _, key := range []string{"creationTimestamp", "deletionTimestamp"} {
+		if value := metadata[key]; value != nil {
+			if _, err := ParseTime(fmt.Sprint(value)); err != nil {
+				return fmt.Errorf("metadata.%s: %w", key, err)
+			}
+		}
+	}
+	return nil
+}
+
+// ParseTime parses a time in RFC 3339.
+func ParseTime(text string) (time.Time, error) {
+	t, err := time.Parse(time.RFC3339, text)
+	if err != nil {
+		return t, fmt.Errorf("%q is not a time such as 2026-01-31T12:00:00Z", text)
+	}
+	return t, nil
+}
+
+// checkSecret refuses what the API server would, without repeating a value.
+func checkSecret(ref abi.Ref, document []byte) error {
+	if !object.IsSecret(ref.APIVersion, ref.Kind) {
+		return nil
+	}
+	for key := range gjson.ParseBytes(document).Map() {
+		if !slices.Contains([]string{"apiVersion", "kind", "metadata", "type", "immutable", "data", "stringData"}, key) {
+			return fmt.Errorf("unknown key %q in %s", key, ref)
+		}
+	}
+	for _, field := range []string{"data", "stringData"} {
+		values := gjson.GetBytes(document, field)
+		if values.Type != gjson.Null && !values.IsObject() {
+			return fmt.Errorf("%s of %s must be a map", field, ref)
+		}
+		for key, value := range values.Map() {
+			if value.Type != gjson.String && value.Type != gjson.Null {
+				return fmt.Errorf("%s[%q] of %s must be a string: put it in quotes", field, key, ref)
+			}
+			if _, err := base64.StdEncoding.DecodeString(value.Str); err != nil && field == "data" {
+				return fmt.Errorf("data[%q] of %s is not base64: encode it, or use stringData", key, ref)
+			}
+		}
+	}
+	return nil
+}
