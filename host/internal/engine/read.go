@@ -73,11 +73,15 @@ func (p *Pass) admit(ctx context.Context, verb plugin.Verb, ref abi.Ref, named b
 		return ref, err
 	}
 	if t := ref.Target; t != (abi.Target{}) {
-		access := policy.Access{Target: policyName(t), Use: "target"}
+		access := policy.Access{Target: policyName(t), Use: "target", Server: t.Server}
 		if t.Secret.Name != "" {
 			access.Kind, access.Name, access.From = "Secret", t.Secret.Name, t.Secret.Namespace
 		}
 		if err := p.access(ctx, access, ref); err != nil {
+			// A rule that let the target through for its anchor's sake no longer can.
+			if p.anchorGone(ctx, t.Anchor) {
+				return ref, ErrGone
+			}
 			return ref, err
 		}
 	}

@@ -68,7 +68,7 @@ type Source struct{ Kind, Target, Namespace, Name, Key string }
 
 // Access asks whether something may be read (Use is "read") or a target be
 // used (Use is "target").
-type Access struct{ Target, Use, Group, Kind, Name, From string }
+type Access struct{ Target, Use, Group, Kind, Name, From, Server string }
 
 // Asker asks the questions of one pass. It is not safe for concurrent use.
 type Asker struct {
@@ -105,5 +105,5 @@ func (a *Asker) Apply(ctx context.Context, in Apply) Verdict {
 
 // Access asks tenon.access.
 func (a *Asker) Access(ctx context.Context, in Access) Verdict {
-	return a.ask(ctx, "access", input{"target": in.Target, "use": in.Use, "group": in.Group, "kind": in.Kind, "name": in.Name, "from": in.From})
+	return a.ask(ctx, "access", input{"target": in.Target, "use": in.Use, "group": in.Group, "kind": in.Kind, "name": in.Name, "from": in.From, "server": in.Server})
 }
