@@ -59,18 +59,23 @@ type Manager struct {
 }
 
 // Decode parses an object and drops what must not be kept.
-func Decode(data []byte) (*Object, error) {
+func Decode(data []byte, options ...json.Options) (*Object, error) {
 	o := new(Object)
-	if err := json.Unmarshal(data, o); err != nil {
+	if err := json.Unmarshal(data, o, options...); err != nil {
 		return nil, err
 	}
+	return o.Trim(), nil
+}
+
+// Trim drops what must not be kept from an object that is not yet shared.
+func (o *Object) Trim() *Object {
 	delete(o.Annotations, lastApplied)
 	for i, m := range o.ManagedFields {
 		if !strings.HasPrefix(m.Name, ManagerPrefix) {
 			o.ManagedFields[i].Fields = nil
 		}
 	}
-	return o, nil
+	return o
 }
 
 // Encode returns JSON with sorted map keys. It is for values that are known to
