@@ -55,7 +55,7 @@ func schedule(c *sdk.Context, r *request) error {
 		return err
 	}
 	if len(claimed) > 0 {
-		grant(c, r, claimed[0])
+		grant(c, cfg, r, claimed[0])
 		return nil
 	}
 	return place(c, cfg, r)
@@ -72,7 +72,7 @@ func keep(c *sdk.Context, cfg config, r *request) error {
 		if existing.Deleting() && !slices.Contains(existing.Finalizers, openmcp.ClaimPrefix+r.UID) {
 			return sdk.Wait("Cluster %s/%s is being deleted, and will be made again", existing.Namespace, existing.Name)
 		}
-		grant(c, r, existing)
+		grant(c, cfg, r, existing)
 		return nil
 	}
 	mapping, err := cfg.mapping(r)
@@ -111,12 +111,13 @@ func release(c *sdk.Context, r *request) error {
 }
 
 // grant claims a Cluster that exists.
-func grant(c *sdk.Context, r *request, existing *cluster) {
+func grant(c *sdk.Context, cfg config, r *request, existing *cluster) {
 	ref := claim(c, r, existing, cluster{Meta: propagated(r, existing)}, sdk.CreateNever)
 	if !existing.Spec.Shared() {
 		// What came with the Cluster's creation is not pruned by a later apply.
-		ref.RemoveLabels(c, dropped(existing.Labels, r.Labels)...)
-		ref.RemoveAnnotations(c, dropped(existing.Annotations, r.Annotations)...)
+		template := cfg.PurposeMappings[r.Spec.Purpose].Template.Metadata
+		ref.RemoveLabels(c, dropped(existing.Labels, r.Labels, template.Labels)...)
+		ref.RemoveAnnotations(c, dropped(existing.Annotations, r.Annotations, template.Annotations)...)
 	}
 	assign(r, existing)
 }
@@ -156,22 +157,27 @@ func propagated(r *request, to *cluster) sdk.Meta {
 	return sdk.Meta{Labels: prefixed(r.Labels), Annotations: prefixed(r.Annotations)}
 }
 
-func dropped(onCluster, onRequest map[string]string) []string {
+func dropped(onCluster, onRequest, onTemplate map[string]string) []string {
 	return slices.DeleteFunc(slices.Sorted(maps.Keys(onCluster)), func(key string) bool {
-		_, wanted := onRequest[key]
-		return wanted || !strings.HasPrefix(key, openmcp.MetadataPrefix)
+		_, requested := onRequest[key]
+		_, templated := onTemplate[key]
+		return requested || templated || !strings.HasPrefix(key, openmcp.MetadataPrefix)
 	})
 }
 
 // sweep frees the room held by requests that were removed by force.
 func sweep(c *sdk.Context, existing *cluster) error {
+	var cfg config
+	if err := c.Config(&cfg); err != nil {
+		return err
+	}
 	var uids []string
 	for _, finalizer := range existing.Finalizers {
 		if uid, ok := strings.CutPrefix(finalizer, openmcp.ClaimPrefix); ok {
 			uids = append(uids, uid)
 		}
 	}
-	if len(uids) == 0 {
+	if len(uids) == 0 || !cfg.Selectors.Clusters.Matches(existing.Labels) {
 		return sdk.Skip
 	}
 	alive, err := requests.List(c, sdk.Filter{UIDs: uids})

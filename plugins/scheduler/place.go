@@ -37,14 +37,17 @@ func place(c *sdk.Context, cfg config, r *request) error {
 	possible := err == nil && len(verdict.Denied) == 0
 	switch {
 	case len(existing) > 0 && (!possible || existing[0].Score >= verdict.Score):
-		grant(c, r, existing[0].Object)
+		grant(c, cfg, r, existing[0].Object)
 	case possible:
 		create(c, r, fresh)
-	case err != nil:
+	case err != nil && len(objections) == 0:
 		return err
 	default:
 		objections = append(objections, verdict.Denied...)
 		slices.Sort(objections)
+		if err != nil {
+			objections = append(objections, "and none can be created: "+err.Error())
+		}
 		return sdk.Because("Denied", fmt.Errorf("policy allows no Cluster: %s", strings.Join(slices.Compact(objections), "; ")))
 	}
 	return nil

@@ -16,7 +16,7 @@ scheduler:
         metadata:
           namespace: default
           labels:
-            topology.kubernetes.io/region: eu
+            example.com/region: eu
         spec:
           profile: large
           tenancy: Shared
