@@ -19,9 +19,10 @@ import (
 func newPluginCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "plugin",
-		Short: "Build, test and inspect plugins",
+		Short: "Write, test, inspect and ship plugins",
 		Long:  "A plugin is one .wasm file that carries its code, its manifest and its CUE.",
-		Example: `  tenon plugin test my-plugin
+		Example: `  tenon plugin new my-plugin
+  tenon plugin test my-plugin
   tenon plugin build my-plugin -o plugins/my-plugin.wasm
   tenon plugin inspect plugins/my-plugin.wasm`,
 		// Without a function to run, cobra answers a misspelt subcommand with success.
@@ -29,9 +30,13 @@ func newPluginCommand() *cobra.Command {
 		RunE: func(cmd *cobra.Command, _ []string) error { return cmd.Help() },
 	}
 	cmd.AddCommand(
+		newPluginNewCommand(),
 		newPluginBuildCommand(),
 		newPluginTestCommand(),
 		newPluginInspectCommand(),
+		newPluginRBACCommand(),
+		newPluginPushCommand(),
+		newPluginPullCommand(),
 	)
 	return cmd
 }
@@ -58,9 +63,7 @@ folder of a running host.`,
 		if err != nil {
 			return err
 		}
-		if info, err := os.Stat(output); output == "" || os.IsPathSeparator(output[len(output)-1]) || err == nil && info.IsDir() {
-			output = filepath.Join(output, file.Manifest.Name+".wasm")
-		}
+		output = pluginPath(output, file.Manifest.Name)
 		if err := replaceFile(output, data); err != nil {
 			return err
 		}
@@ -69,6 +72,14 @@ folder of a running host.`,
 	})
 	cmd.Flags().StringVarP(&output, "output", "o", "", "`file` or folder to write to (default: NAME.wasm)")
 	return cmd
+}
+
+// pluginPath is the file that --output means, which may be empty or a folder.
+func pluginPath(output, name string) string {
+	if info, err := os.Stat(output); output == "" || os.IsPathSeparator(output[len(output)-1]) || err == nil && info.IsDir() {
+		return filepath.Join(output, name+".wasm")
+	}
+	return output
 }
 
 // replaceFile writes a file, and its folder, so that no reader sees a part of it.

@@ -59,6 +59,7 @@ resource needs, Rego policies say what may happen, and the host does the rest.`,
 
   # Reconcile the cluster of the current kubectl context
   tenon run --config config.yaml`,
+		Version:       version(),
 		SilenceUsage:  true,
 		SilenceErrors: true,
 	}
@@ -69,6 +70,7 @@ resource needs, Rego policies say what may happen, and the host does the rest.`,
 		newRenderCommand(),
 		newPluginCommand(),
 		newPolicyCommand(),
+		newVersionCommand(),
 	)
 	return root
 }

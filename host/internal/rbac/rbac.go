@@ -1,0 +1,177 @@
+// Package rbac works out what a plugin needs of Kubernetes' RBAC.
+package rbac
+
+import (
+	"cmp"
+	"encoding/json"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/gobuffalo/flect"
+	rbacv1 "k8s.io/api/rbac/v1"
+
+	"github.com/tenon/tenon/host/internal/plugin"
+)
+
+const crdGroup = "apiextensions.k8s.io"
+
+// The host watches whatever it touches, and writes by apply and merge patch.
+var (
+	watch    = []string{"get", "list", "watch"}
+	write    = []string{"create", "patch"}
+	allVerbs = slices.Concat(watch, write, []string{"delete", "bind", "escalate"})
+)
+
+type resource struct{ group, name string }
+
+// needs collects verbs by resource.
+type needs struct {
+	verbs   map[resource][]string
+	plurals map[plugin.GroupKind]string
+	// crds are the names of the plugin's CRDs.
+	crds []string
+}
+
+// Rules returns the least that the host needs on the hosting cluster to run the
+// plugin. A home counts as that cluster, which it is unless configured otherwise.
+func Rules(m *plugin.Manifest) []rbacv1.PolicyRule {
+	n := needs{verbs: map[resource][]string{}, plurals: map[plugin.GroupKind]string{}}
+	n.add("", "namespaces", watch...)
+	n.add("", "events", write...)
+	// A kind that is not served yet is awaited by watching CRDs.
+	n.add(crdGroup, "customresourcedefinitions", watch...)
+	for _, crd := range m.CRDs {
+		n.define(crd)
+	}
+	for _, parent := range m.Parents {
+		n.reconcile(parent)
+	}
+	for _, grant := range m.Grants {
+		n.grant(grant)
+	}
+	n.administer(m)
+
+	rules := n.rules()
+	if len(n.crds) > 0 && !n.covers(resource{crdGroup, "customresourcedefinitions"}, "patch") {
+		rules = append(rules, rbacv1.PolicyRule{
+			APIGroups: []string{crdGroup}, Resources: []string{"customresourcedefinitions"},
+			ResourceNames: slices.Compact(slices.Sorted(slices.Values(n.crds))), Verbs: []string{"patch"},
+		})
+	}
+	return rules
+}
+
+func (n *needs) add(group, name string, verbs ...string) {
+	r := resource{group, name}
+	n.verbs[r] = append(n.verbs[r], verbs...)
+}
+
+func (n *needs) define(crd plugin.CRD) {
+	var d struct {
+		Spec struct {
+			Group string
+			Names struct{ Kind, Plural string }
+		}
+	}
+	_ = json.Unmarshal(crd.Object, &d) // checked with the manifest
+	n.plurals[plugin.GroupKind{Group: d.Spec.Group, Kind: d.Spec.Names.Kind}] = d.Spec.Names.Plural
+	n.crds = append(n.crds, d.Spec.Names.Plural+"."+d.Spec.Group)
+	n.add(crdGroup, "customresourcedefinitions", "create")
+	if crd.Home != "" {
+		n.add("", "secrets", watch...)
+	}
+}
+
+func (n *needs) reconcile(parent plugin.Parent) {
+	group := parent.APIVersion[:max(0, strings.Index(parent.APIVersion, "/"))]
+	name := n.plural(group, parent.Kind)
+	n.add(group, name, watch...)
+	n.add(group, name, "patch")
+	if parent.Status != plugin.StatusNone {
+		n.add(group, name+"/status", "patch")
+	}
+	if parent.Home != "" {
+		n.add("", "secrets", watch...)
+	}
+}
+
+func (n *needs) grant(g plugin.Grant) {
+	if slices.Contains(g.Targets, "secret") || slices.Contains(g.Targets, "kcp") {
+		n.add("", "secrets", watch...)
+	}
+	if !slices.Contains(g.Targets, "parent") && !slices.Contains(g.Targets, "host") {
+		return
+	}
+	group := g.Group
+	if strings.Contains(group, "*") {
+		group = "*"
+	}
+	for _, kind := range g.Kinds {
+		name := n.plural(group, kind)
+		n.add(group, name, watch...)
+		if slices.Contains(g.Verbs, plugin.Write) {
+			n.add(group, name, write...)
+		}
+		if slices.Contains(g.Verbs, plugin.Delete) {
+			n.add(group, name, "delete")
+		}
+	}
+}
+
+// administer adds what tokens need, and what the API server asks of one who
+// hands out rights that it may not hold.
+func (n *needs) administer(m *plugin.Manifest) {
+	if m.Allows(plugin.Token, "", "ServiceAccount", "parent", "host") {
+		n.add("", "serviceaccounts/token", "create")
+	}
+	for _, need := range []struct{ kind, verb, resource string }{
+		{"Role", "escalate", "roles"},
+		{"ClusterRole", "escalate", "clusterroles"},
+		{"RoleBinding", "bind", "roles"},
+		{"RoleBinding", "bind", "clusterroles"},
+		{"ClusterRoleBinding", "bind", "clusterroles"},
+	} {
+		if m.Allows(plugin.Write, rbacv1.GroupName, need.kind, "parent", "host") {
+			n.add(rbacv1.GroupName, need.resource, need.verb)
+		}
+	}
+}
+
+// plural is the plugin's own, or else the one that controller-gen would choose.
+func (n *needs) plural(group, kind string) string {
+	if strings.Contains(kind, "*") {
+		return "*"
+	}
+	return cmp.Or(n.plurals[plugin.GroupKind{Group: group, Kind: kind}], flect.Pluralize(strings.ToLower(kind)))
+}
+
+// covers reports whether the verb is allowed on r, by name or by a wildcard.
+func (n *needs) covers(r resource, verb string) bool {
+	return slices.Contains(n.verbs[r], verb) || n.coveredByWildcard(r, verb)
+}
+
+func (n *needs) coveredByWildcard(r resource, verb string) bool {
+	return slices.ContainsFunc([]resource{{"*", "*"}, {"*", r.name}, {r.group, "*"}}, func(wider resource) bool {
+		return wider != r && slices.Contains(n.verbs[wider], verb)
+	})
+}
+
+// rules puts the resources of a group that have the same verbs in one rule.
+func (n *needs) rules() (rules []rbacv1.PolicyRule) {
+	byName := func(a, b resource) int { return cmp.Or(cmp.Compare(a.group, b.group), cmp.Compare(a.name, b.name)) }
+	for _, r := range slices.SortedFunc(maps.Keys(n.verbs), byName) {
+		verbs := slices.DeleteFunc(slices.Clone(allVerbs), func(verb string) bool {
+			return !slices.Contains(n.verbs[r], verb) || n.coveredByWildcard(r, verb)
+		})
+		alike := slices.IndexFunc(rules, func(rule rbacv1.PolicyRule) bool {
+			return rule.APIGroups[0] == r.group && slices.Equal(rule.Verbs, verbs)
+		})
+		if alike >= 0 {
+			rules[alike].Resources = append(rules[alike].Resources, r.name)
+		} else if len(verbs) > 0 {
+			rules = append(rules, rbacv1.PolicyRule{APIGroups: []string{r.group}, Resources: []string{r.name}, Verbs: verbs})
+		}
+	}
+	return rules
+}
