@@ -15,7 +15,7 @@ exempt_source contains source if {
 
 exempt contains "a Credential writes its copies in its Region" if {
 	input.plugin == "providerinterface"
-	providerinterface.in_own_region(guarded_namespace)
+	providerinterface.in_own_region(object.get(input.object.metadata, "namespace", ""))
 	not adopts_what_is_no_copy
 }
 
