@@ -112,8 +112,8 @@ func (p part) checkShared(cred *credential, existing *object) error {
 			if first == holder(cred) {
 				break
 			}
-			return sdk.Because("Conflict", fmt.Errorf("conflict: %s is held as a copy of %s, and cannot also be one of %s: give this Credential an identity of its own",
-				p.to, origin, p.origin(cred)))
+			return fmt.Errorf("conflict: %s is held as a copy of %s, and cannot also be one of %s: give this Credential an identity of its own",
+				p.to, origin, p.origin(cred))
 		}
 	}
 	return nil

@@ -31,12 +31,16 @@ import "tenon.dev/schemas/tenon"
 		clusterGVKs?: [...#GVK]
 		// The kinds of identity that it accepts.
 		clusterIdentities?: [...{
-			#GVK
-
+			// Empty for the core API.
+			group!:   string
+			version!: string
+			kind!:    string
 			// The objects that such an identity needs.
 			references?: [...{
-				#GVK
-
+				// Empty for the core API.
+				group!:   string
+				version!: string
+				kind!:    string
 				// Where the identity holds the object's name.
 				nameFieldPath!: #FieldPath
 				// Where it holds the object's namespace. The default is the system namespace.
