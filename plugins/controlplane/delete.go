@@ -1,0 +1,130 @@
+package main
+
+import (
+	"slices"
+	"strings"
+
+	"github.com/tenon/tenon/plugins/internal/openmcp"
+	"github.com/tenon/tenon/sdk"
+)
+
+var serviceProviders = sdk.NewKind[serviceProvider]("openmcp.cloud/v1alpha1", "ServiceProvider")
+
+type serviceProvider struct {
+	Status struct {
+		Resources []struct {
+			Group   string `json:"group"`
+			Version string `json:"version"`
+			Kind    string `json:"kind"`
+		} `json:"resources"`
+	} `json:"status"`
+}
+
+// finalize deletes the control plane's services. The host's teardown does the rest, wave by wave.
+func finalize(c *sdk.Context, cp *controlPlane) error {
+	if err := openmcp.Operate(c, cp.kind(), cp.Meta); err != nil {
+		return err
+	}
+	cp.Status.Phase = "Terminating"
+
+	// A namesake of another kind may have the cluster, and so the services.
+	primary := cp.clusterRequest(cp.Name)
+	live, err := primary.Get(c)
+	if err != nil {
+		return err
+	}
+	if ours, err := primary.Ours(c); err != nil || live != nil && !ours {
+		return err
+	}
+
+	if err := condition(c, "AllServicesDeleted", deleteServices(c, cp)); err != nil {
+		return err
+	}
+	c.Condition("AllClusterRequestsDeleted", sdk.False, "WaitingForClusterRequestDeletion", "the condition Ready names what is being deleted")
+	if err := spareNamespace(c, cp); err != nil {
+		return err
+	}
+	return takeOverRequests(c, cp)
+}
+
+// deleteServices deletes the control plane's namesakes of each kind that a ServiceProvider has registered.
+func deleteServices(c *sdk.Context, cp *controlPlane) error {
+	providers, err := serviceProviders.List(c, sdk.Filter{Target: platform})
+	if err != nil {
+		return err
+	}
+	var left []string
+	for _, provider := range providers {
+		for _, registered := range provider.Status.Resources {
+			kind := sdk.Kind[sdk.Object]{APIVersion: registered.Group + "/" + registered.Version, Kind: registered.Kind}
+			if !strings.Contains(registered.Group, ".") || slices.Contains(kinds, sdk.Kind[controlPlane](kind)) {
+				continue
+			}
+			ref := kind.Named(cp.Namespace, cp.Name)
+			service, err := ref.Get(c)
+			if err != nil && sdk.ReasonOf(err) != "Invalid" { // what is no kind has no objects
+				return err
+			}
+			// A cluster-scoped namesake is not the tenant's.
+			if service != nil && service.Namespace == cp.Namespace {
+				ref.Delete(c)
+				left = append(left, ref.String())
+			}
+		}
+	}
+	if len(left) > 0 {
+		return waitingFor("ServiceDeletion", "waiting for the deletion of %s", strings.Join(slices.Compact(slices.Sorted(slices.Values(left))), ", "))
+	}
+	return nil
+}
+
+// spareNamespace retains a Namespace that was relabelled, or that holds a Cluster which others use.
+func spareNamespace(c *sdk.Context, cp *controlPlane) error {
+	ref := cp.namespace()
+	namespace, err := ref.Get(c)
+	if namespace == nil {
+		return err
+	}
+	inside := sdk.Filter{Target: platform, Namespace: ref.Name}
+	clusters, err := openmcp.Clusters.List(c, inside)
+	if err != nil {
+		return err
+	}
+	requests, err := openmcp.ClusterRequests.List(c, inside)
+	if err != nil {
+		return err
+	}
+	fromOutside := func(finalizer string) bool {
+		uid, claim := strings.CutPrefix(finalizer, openmcp.ClaimPrefix)
+		return claim && !slices.ContainsFunc(requests, func(r *openmcp.ClusterRequest) bool { return r.UID == uid })
+	}
+	shared := slices.ContainsFunc(clusters, func(cluster *openmcp.Cluster) bool { return slices.ContainsFunc(cluster.Finalizers, fromOutside) })
+	if shared || !(sdk.Selector{MatchLabels: cp.labels()}).Matches(namespace.Labels) {
+		ref.Retain(c)
+	}
+	return nil
+}
+
+// takeOverRequests adds to the teardown the ClusterRequests that others have
+// named in finalizers, in the wave between the primary one and the AccessRequests.
+func takeOverRequests(c *sdk.Context, cp *controlPlane) error {
+	finalizers := slices.DeleteFunc(slices.Clone(cp.Finalizers), func(f string) bool { return !strings.HasPrefix(f, openmcp.ClaimPrefix) })
+	cp.holdFor(c, finalizers...)
+	openmcp.EndWave(c) // the Namespace's
+	openmcp.EndWave(c) // the primary ClusterRequest's
+	for _, finalizer := range finalizers {
+		ref := cp.clusterRequest(strings.TrimPrefix(finalizer, openmcp.ClaimPrefix))
+		live, err := ref.Get(c)
+		if err != nil {
+			return err
+		}
+		switch {
+		case live == nil || live.Name == cp.Name:
+		case live.Deleting():
+			return waitingFor("ClusterRequestDeletion", "%s is being deleted", ref)
+		default:
+			ref.Apply(c, openmcp.ClusterRequest{Spec: live.Spec}, sdk.Adopt)
+		}
+	}
+	return nil
+}

@@ -1,0 +1,12 @@
+package openmcp
+
+import "github.com/tenon/tenon/sdk"
+
+// Blocked reports whether an error from Ready is more than a write that is
+// still to be made: a denial, a conflict or a failure to look.
+func Blocked(err error) bool {
+	return err != nil && (!sdk.IsWaiting(err) || sdk.ReasonOf(err) == "Blocked")
+}
+
+// EndWave orders what is declared next after what came before, and waits for nothing.
+func EndWave(c *sdk.Context) { _ = c.Await() }
