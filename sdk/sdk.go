@@ -118,7 +118,7 @@ func (c *Context) conclude(err error) {
 		c.result.Outcome = abi.Complete
 		return
 	case errors.Is(err, Skip):
-		c.result = abi.Result{Outcome: abi.Skipped}
+		c.result = abi.Result{Outcome: abi.Skipped, RunAt: c.result.RunAt}
 		return
 	case IsWaiting(err):
 		c.result.Outcome = abi.Waiting

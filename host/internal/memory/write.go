@@ -90,6 +90,9 @@ func (w *World) Apply(_ context.Context, ref abi.Ref, apply engine.Apply) (*obje
 	if err != nil {
 		return nil, apierrors.NewBadRequest(err.Error())
 	}
+	if err := checkImmutable(ref, live, merged); err != nil {
+		return nil, err
+	}
 	verb := "update"
 	if apply.Status {
 		verb = "status"
