@@ -6,6 +6,7 @@ import (
 	"errors"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/tidwall/gjson"
 
@@ -144,12 +145,14 @@ func (p *Pass) drawOn(ctx context.Context, s *secretPlan, from abi.SecretKey) er
 	if source != nil {
 		s.resolver.Sources[from.Secret] = source.Data()
 	}
-	s.addSource(ref, from.Key)
+	s.addSource(ref, from.Key, from.Path...)
 	return nil
 }
 
-func (s *secretPlan) addSource(ref abi.Ref, key string) {
-	source := policy.Source{Kind: ref.Kind, Target: policyName(ref.Target), Namespace: ref.Namespace, Name: ref.Name, Key: key}
+func (s *secretPlan) addSource(ref abi.Ref, key string, path ...string) {
+	source := policy.Source{
+		Kind: ref.Kind, Target: policyName(ref.Target), Namespace: ref.Namespace, Name: ref.Name, Key: key, Path: strings.Join(path, "/"),
+	}
 	if !slices.Contains(s.sources, source) {
 		s.sources = append(s.sources, source)
 	}

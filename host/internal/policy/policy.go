@@ -64,7 +64,7 @@ type Apply struct {
 }
 
 // Source is a Secret, or a ServiceAccount's token, that a Secret draws on.
-type Source struct{ Kind, Target, Namespace, Name, Key string }
+type Source struct{ Kind, Target, Namespace, Name, Key, Path string }
 
 // Access asks whether something may be read (Use is "read") or a target be
 // used (Use is "target").
@@ -98,7 +98,7 @@ func (a *Asker) Cleanup(ctx context.Context, in Cleanup) Verdict {
 func (a *Asker) Apply(ctx context.Context, in Apply) Verdict {
 	sources := make([]any, len(in.Sources))
 	for i, s := range in.Sources {
-		sources[i] = map[string]string{"kind": s.Kind, "target": s.Target, "namespace": s.Namespace, "name": s.Name, "key": s.Key}
+		sources[i] = map[string]string{"kind": s.Kind, "target": s.Target, "namespace": s.Namespace, "name": s.Name, "key": s.Key, "path": s.Path}
 	}
 	return a.ask(ctx, "apply", input{"target": in.Target, "object": in.Object, "existing": in.Existing, "sources": sources, "adopting": in.Adopting})
 }
