@@ -21,8 +21,8 @@ import (
 const (
 	maxDepth  = 32
 	maxRandom = 4096
-	// MaxSize is the most that a Secret holds.
-	MaxSize = 1 << 20
+	// A Secret holds 1 MiB at most.
+	maxMade = 8 << 20
 	// Redacted stands for each value of a Secret that is printed.
 	Redacted = "REDACTED"
 )
@@ -41,7 +41,8 @@ type Resolver struct {
 	// Simulated gives a placeholder for a random value, and for any part of a redacted one.
 	Simulated bool
 
-	drawn int
+	// made counts the bytes drawn on and produced, which a short description can multiply.
+	made int
 }
 
 // Walk calls visit for every value and leaf, with what the Secret now holds in its place.
@@ -78,7 +79,7 @@ func walk(v abi.Value, current any, depth int, visit func(abi.Value, string) err
 // Resolve returns the Secret's data. Walk must have accepted the description.
 func (r *Resolver) Resolve(data map[string]abi.Value) (map[string][]byte, error) {
 	resolved := make(map[string][]byte, len(data))
-	r.drawn = 0
+	r.made = 0
 	for _, key := range slices.Sorted(maps.Keys(data)) {
 		value, err := r.value(data[key], held(data[key], r.Current[key]))
 		if err == nil && value != nil {
@@ -93,16 +94,24 @@ func (r *Resolver) Resolve(data map[string]abi.Value) (map[string][]byte, error)
 
 // value returns a string or a document, or nil for an optional value that is absent.
 func (r *Resolver) value(v abi.Value, current any) (any, error) {
-	if r.drawn > 4*MaxSize {
-		return nil, fmt.Errorf("it would draw on over %d MiB of other Secrets", 4*MaxSize>>20)
+	value, err := r.unbounded(v, current)
+	if text, ok := value.(string); ok {
+		r.made += len(text)
 	}
+	if r.made > maxMade {
+		return nil, fmt.Errorf("its values would take over %d MiB to make", maxMade>>20)
+	}
+	return value, err
+}
+
+func (r *Resolver) unbounded(v abi.Value, current any) (any, error) {
 	switch {
 	case v.Raw != nil:
 		return string(v.Raw), nil
 	case v.From != nil && r.Simulated && string(r.Sources[v.From.Secret][v.From.Key]) == Redacted:
 		return Redacted, nil
 	case v.From != nil:
-		r.drawn += len(r.Sources[v.From.Secret][v.From.Key])
+		r.made += len(r.Sources[v.From.Secret][v.From.Key])
 		return lookUp(*v.From, r.Sources[v.From.Secret])
 	case v.Token != nil:
 		return r.Tokens[TokenID(*v.Token)].part(v.Token.Part), nil
@@ -124,7 +133,6 @@ func (r *Resolver) value(v abi.Value, current any) (any, error) {
 			return nil, err
 		}
 		plain, err := text(inner)
-		r.drawn += len(plain) / 3
 		return base64.StdEncoding.EncodeToString(plain), err
 	case v.Map != nil:
 		fields := map[string]any{}
