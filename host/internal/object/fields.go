@@ -1,6 +1,7 @@
 package object
 
 import (
+	"bytes"
 	"maps"
 	"reflect"
 	"slices"
@@ -46,12 +47,14 @@ func (f Fields) at(element string) Fields {
 func (f Fields) whole() bool { return f != nil && len(f) == 0 }
 
 // Item returns the set for an item of a keyed list or of a set.
-func (f Fields) Item(item any) Fields {
+func (f Fields) Item(item any) Fields { return f.at(f.element(item)) }
+
+// element is an item's name in the set, or "".
+func (f Fields) element(item any) (partial string) {
 	fields, isMap := item.(map[string]any)
 	if !isMap {
-		return f.at("v:" + string(Encode(item)))
+		return "v:" + string(Encode(item))
 	}
-	var partial Fields
 	for _, element := range slices.Sorted(maps.Keys(f)) {
 		key, ok := strings.CutPrefix(element, "k:")
 		if !ok {
@@ -60,9 +63,9 @@ func (f Fields) Item(item any) Fields {
 		// The server completes a key from defaults, as with a port's protocol.
 		switch equal, absent := compareKey(key, fields); {
 		case equal && !absent:
-			return f.at(element)
-		case equal && partial == nil:
-			partial = f.at(element)
+			return element
+		case equal && partial == "":
+			partial = element
 		}
 	}
 	return partial
@@ -115,8 +118,12 @@ func (f Fields) Extract(value any) any {
 // Drift returns the path of a desired field that someone has changed since it
 // was applied, or "". The server moves a field to whoever changes it, so a
 // field that is still in the set is as we left it, however the server spelled
-// it. live is called only for fields outside the set.
+// it. live is called only where the set does not tell.
 func (f Fields) Drift(desired any, live func() any) (path string, drifted bool) {
+	if fields, isMap := desired.(map[string]any); isMap && len(fields) > 0 && f.whole() {
+		// This is an atomic map, or a free-form one whose every field was taken.
+		return "", !covers(live(), desired)
+	}
 	if f.whole() || isZero(desired) && (f != nil || isEmpty(desired) || live() == nil) {
 		return "", false
 	}
@@ -133,11 +140,12 @@ func (f Fields) Drift(desired any, live func() any) (path string, drifted bool) 
 		}
 	case []any:
 		for _, item := range desired {
-			owned := f.Item(item)
+			element := f.element(item)
+			owned := f.at(element)
 			twin := func() any {
 				items, _ := live().([]any)
 				for _, other := range items {
-					if owned == nil && reflect.DeepEqual(item, other) || owned != nil && reflect.DeepEqual(f.Item(other), owned) && sameName(item, other) {
+					if owned == nil && reflect.DeepEqual(item, other) || owned != nil && f.element(other) == element {
 						return other
 					}
 				}
@@ -151,10 +159,22 @@ func (f Fields) Drift(desired any, live func() any) (path string, drifted bool) 
 	return "", false
 }
 
-func sameName(a, b any) bool {
-	first, _ := a.(map[string]any)
-	second, _ := b.(map[string]any)
-	return first["name"] != nil && reflect.DeepEqual(first["name"], second["name"])
+// covers reports whether live is desired, give or take defaults and zero values.
+func covers(live, desired any) bool {
+	switch desired := desired.(type) {
+	case map[string]any:
+		fields, _ := live.(map[string]any)
+		for key, field := range desired {
+			if !covers(fields[key], field) {
+				return false
+			}
+		}
+		return true
+	case []any:
+		items, _ := live.([]any)
+		return slices.EqualFunc(items, desired, covers)
+	}
+	return desired == nil || live == nil && isZero(desired) || bytes.Equal(Encode(live), Encode(desired))
 }
 
 func isEmpty(value any) bool {
