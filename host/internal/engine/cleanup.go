@@ -33,35 +33,69 @@ type removal struct {
 
 // planPrune decides on the entries that a complete result leaves out.
 func (p *Pass) planPrune(ctx context.Context) {
-	wanted, wantedUIDs := p.onRecord(p.result.Keep), map[string]bool{}
+	// A write that could not be admitted may lack the namespace that its entry has.
+	refs := slices.Clone(p.result.Keep)
 	for _, w := range p.writes {
-		if wanted[w.key] = !w.unrecorded() || w.ours; w.live != nil && w.ours {
-			wantedUIDs[w.live.UID] = true
+		if !w.unrecorded() {
+			refs = append(refs, w.Ref)
 		}
 	}
-	retained := p.onRecord(p.result.Retain)
+	wanted, retained := p.onRecord(refs), p.retained(p.result.Retain)
+	namesakes := map[[2]string][]abi.Ref{}
+	for key, entry := range p.nextRecord().Entries {
+		if _, old := p.record.Entries[key]; wanted[key] || !old {
+			name := [2]string{key.Kind, key.Name}
+			namesakes[name] = append(namesakes[name], entry.Ref)
+		}
+	}
 	for _, entry := range p.record.Sorted() {
 		if key := inventory.KeyOf(entry.Ref); !wanted[key] {
 			entry.Retain = retained[key]
 			r := p.planRemoval(ctx, entry, "pruned")
-			if r.live != nil && wantedUIDs[r.live.UID] {
-				// The same object, under another API group or by another way to its cluster.
-				r.reason, r.done = "", true
-			}
+			p.spareIfWanted(ctx, r, namesakes[[2]string{key.Kind, key.Name}])
 			p.removals = append(p.removals, r)
 		}
 	}
 	p.gate(ctx)
 }
 
+// spareIfWanted drops an entry whose object is still wanted under another API
+// group, or by another way to its cluster.
+func (p *Pass) spareIfWanted(ctx context.Context, r *removal, namesakes []abi.Ref) {
+	for _, ref := range namesakes {
+		if r.done || r.live == nil || ref.Namespace != "" && r.live.Namespace != "" && ref.Namespace != r.live.Namespace {
+			continue
+		}
+		twin := &removal{Entry: inventory.Entry{Ref: ref}}
+		if err := p.find(ctx, twin); err != nil && !absent(err) {
+			r.problem = problemOf(err, ReasonUnreachable)
+		} else if twin.live != nil && twin.live.UID == r.live.UID {
+			r.reason, r.problem, r.done = "", nil, true
+		}
+	}
+}
+
+// retained finds the entries to leave in place: those named, and those that are now only made sure of.
+func (p *Pass) retained(named []abi.Ref) map[inventory.Key]bool {
+	named = slices.Clone(named)
+	for _, w := range p.writes {
+		if w.unrecorded() {
+			named = append(named, w.Ref)
+		}
+	}
+	return p.onRecord(named)
+}
+
 // planTeardown decides on every entry. A teardown begins only when it can go all the way.
 func (p *Pass) planTeardown(ctx context.Context) {
+	// Nothing can be written to a target that is gone, and nothing there needs it.
+	p.writes = slices.DeleteFunc(p.writes, func(w *write) bool { return w.gone })
 	if p.Kind.Finalizer == "" || slices.ContainsFunc(p.writes, func(w *write) bool { return w.needed || w.problem != nil }) {
 		p.gate(ctx)
 		return
 	}
 	p.record = p.nextRecord()
-	retained := p.onRecord(slices.Concat(p.result.Retain, p.result.Keep))
+	retained := p.retained(slices.Concat(p.result.Retain, p.result.Keep))
 	for _, entry := range p.record.Sorted() {
 		key := inventory.KeyOf(entry.Ref)
 		entry.Retain = entry.Retain || retained[key]
@@ -137,6 +171,10 @@ func (r *removal) sharedWithOthers() bool {
 // the server, since the entry is then dropped and the object never looked for again.
 func (p *Pass) find(ctx context.Context, r *removal) error {
 	ref, err := p.admit(ctx, plugin.Write, r.Ref, true)
+	if err == nil || errors.Is(err, ErrNotServed) {
+		// Whoever edits the parent can write an entry, so only its admitted form is used.
+		r.Ref = ref
+	}
 	if err == nil {
 		r.live, err = p.get(ctx, ref)
 	}

@@ -62,7 +62,7 @@ func (e *execution) run(ctx context.Context) {
 		e.tearDown(ctx, record)
 		return
 	}
-	if !e.store(ctx, record) {
+	if !e.store(ctx, record) || !e.stillStored(ctx) {
 		e.unwritten = true
 		return
 	}
@@ -72,9 +72,7 @@ func (e *execution) run(ctx context.Context) {
 		return
 	}
 	e.each(len(e.requested), func(i int) { e.fulfil(ctx, e.requested[i]) })
-	if e.removeWaves(ctx, record) {
-		e.store(ctx, record)
-	}
+	e.removeWaves(ctx, record)
 	// A finalize step's writes come before the teardown.
 	e.outcome.Again = e.outcome.Again || e.Parent.Deleting() && len(e.latest) > 0
 }
@@ -88,15 +86,15 @@ func (e *execution) tearDown(ctx context.Context, record inventory.Inventory) {
 	if e.ran && slices.ContainsFunc(e.removals, func(r *removal) bool { return !r.done }) {
 		record.Finalized = true
 		for _, r := range e.removals {
-			record.Entries[r.key] = r.Entry
+			entry := record.Entries[r.key]
+			entry.Retain = r.Retain
+			record.Entries[r.key] = entry
 		}
 		if !e.store(ctx, record) {
 			return
 		}
 	}
-	if e.removeWaves(ctx, record); len(record.Entries) == 0 {
-		e.letGo(ctx)
-	}
+	e.removeWaves(ctx, record)
 }
 
 func (e *execution) each(n int, do func(i int)) {
@@ -167,6 +165,15 @@ func runs[T any, K comparable](items []T, key func(T) K) func(func([]T) bool) {
 }
 
 func (e *execution) write(ctx context.Context, w *write) {
+	if mark, _ := e.owner.MarkOn(w.live); mark.Holds() && mark.Holder != w.Holder {
+		// The mark is the only record of the claim under the former name.
+		released, err := e.strip(ctx, w.Ref, w.live, claimOf(mark.Holder))
+		if err != nil {
+			w.problem = e.failed("release", w.Ref, err)
+			return
+		}
+		w.live = cmp.Or(released, w.live)
+	}
 	want, manager := e.marked(w)
 	if w.secret != nil {
 		data, err := e.fill(ctx, e.writer, w.secret)
@@ -187,7 +194,8 @@ func (e *execution) write(ctx context.Context, w *write) {
 	}
 	if w.live != nil {
 		want.UID = w.live.UID
-		if w.holds() || !w.ours && !w.guest() {
+		// Claims, and a Secret's random values, are carried over from the version read.
+		if w.holds() || w.secret != nil || !w.ours && !w.guest() {
 			want.ResourceVersion = w.live.ResourceVersion
 		}
 	}
@@ -213,7 +221,8 @@ func (e *execution) write(ctx context.Context, w *write) {
 
 // replace deletes an object whose immutable fields must change. The next pass creates it.
 func (e *execution) replace(ctx context.Context, w *write, fields string) *Problem {
-	if !w.Recreate || !w.ours || w.Create == abi.CreateNever {
+	// Holders' finalizers would keep a deleted object for ever.
+	if !w.Recreate || !w.ours || w.Create == abi.CreateNever || w.holds() && !w.Holder.Label {
 		return stalled(ReasonImmutable, "%s: %s cannot change: undo the edit, or delete the object", w.Ref, fields)
 	}
 	e.mu.Lock()
@@ -270,7 +279,7 @@ func (e *execution) failed(verb string, ref abi.Ref, err error) *Problem {
 	if problem, ok := errors.AsType[*Problem](err); ok {
 		return problem
 	}
-	e.stale = e.stale || apierrors.IsConflict(err)
+	e.stale = e.stale || apierrors.IsConflict(err) || apierrors.IsAlreadyExists(err)
 	return refusal(verb, ref, err)
 }
 
@@ -290,7 +299,10 @@ func (e *execution) store(ctx context.Context, record inventory.Inventory) bool 
 	if e.Kind.Finalizer == "" || len(record.Entries) == 0 && !e.Kind.Finalize && e.parent.Annotations[key] == "" {
 		return true
 	}
-	record.Revision, record.Finalizer = cmp.Or(e.Plugin.Digest, record.Revision), e.Kind.Finalizer
+	record.Revision = cmp.Or(e.Plugin.Digest, record.Revision)
+	if record.Finalizer == "" || !e.parent.Deleting() { // later, a renamed one cannot be swapped
+		record.Finalizer = e.Kind.Finalizer
+	}
 	value, err := record.Encode()
 	if err != nil {
 		e.note(stalled(ReasonInventory, "%v", err))
@@ -306,6 +318,27 @@ func (e *execution) store(ctx context.Context, record inventory.Inventory) bool 
 		return true
 	}
 	return e.editParent(ctx, map[string]any{"finalizers": finalizers, "annotations": map[string]any{key: value}})
+}
+
+// stillStored guards a new object against a cache that still has a parent, or
+// an entry, which the server has lost. A write to the parent has shown as much.
+func (e *execution) stillStored(ctx context.Context) bool {
+	isNew := func(w *write) bool { return w.needed && w.problem == nil && !w.ours && !w.unrecorded() }
+	if e.parent != e.Parent || !slices.ContainsFunc(e.writes, isNew) {
+		return true
+	}
+	key := inventory.Prefix + e.Plugin.Name
+	switch live, err := e.reader.Confirm(ctx, e.world(e.self)); {
+	case err != nil:
+		e.note(e.failed("read", e.self, err))
+	case live == nil:
+		e.parent = nil
+	case live.UID != e.parent.UID || live.Annotations[key] != e.parent.Annotations[key] || !slices.Equal(live.Finalizers, e.parent.Finalizers):
+		e.stale = true
+	default:
+		return true
+	}
+	return false
 }
 
 // ownFinalizers are those that the plugin declares on its parent.

@@ -114,7 +114,10 @@ func DecodeResult(raw []byte) (abi.Result, error) {
 	case len(result.Conditions) > maxConditions:
 		return abi.Result{}, fmt.Errorf("its result has %d conditions; the limit is %d", len(result.Conditions), maxConditions)
 	}
-	for _, c := range result.Conditions {
+	for i, c := range result.Conditions {
+		if slices.ContainsFunc(result.Conditions[:i], func(earlier abi.Condition) bool { return earlier.Type == c.Type }) {
+			return abi.Result{}, fmt.Errorf("its result has the condition %.80q twice", c.Type)
+		}
 		if c.Type == "" || !slices.Contains([]string{"True", "False", "Unknown"}, c.Status) {
 			return abi.Result{}, fmt.Errorf("its condition %.80q has the status %.40q", c.Type, c.Status)
 		}

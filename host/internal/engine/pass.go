@@ -247,7 +247,7 @@ func (p *Pass) places(ref abi.Ref) bool {
 // nextRecord is the inventory with this pass's writes on it.
 func (p *Pass) nextRecord() inventory.Inventory {
 	next := p.record
-	next.Entries = maps.Clone(p.record.Entries)
+	next.Entries, next.Finalized = maps.Clone(p.record.Entries), next.Finalized && p.Parent.Deleting()
 	for _, w := range p.writes {
 		switch {
 		case w.unrecorded():

@@ -69,6 +69,10 @@ func (p *Pass) admit(ctx context.Context, verb plugin.Verb, ref abi.Ref, named b
 		return ref, stalled(ReasonInvalid, "%v", err)
 	}
 	ref.Target = p.local(ref.Target)
+	if t := ref.Target; t.Server != "" && t.Secret.Name == "" && (t.Server != p.Home.Server || t.Connection != p.Home.Connection) {
+		// The host's own credentials go to no server that a plugin or an inventory names.
+		return ref, stalled(ReasonInvalid, "%s: only a target with a kubeconfig Secret takes another server", ref)
+	}
 	if err := p.granted(verb, ref); err != nil {
 		return ref, err
 	}

@@ -16,13 +16,20 @@ import (
 )
 
 // removeWaves lets go of objects from the last wave down, each wave once the
-// one above is gone. It takes them off the record, and reports whether it took any.
-func (e *execution) removeWaves(ctx context.Context, record inventory.Inventory) (dropped bool) {
+// one above is gone, and takes them off the record.
+func (e *execution) removeWaves(ctx context.Context, record inventory.Inventory) {
 	removals := slices.Clone(e.removals)
 	slices.Reverse(removals)
-	blocked := false
+	blocked, dropped, remote := false, false, false
 	for wave := range runs(removals, func(r *removal) int { return r.Wave }) {
 		if !blocked || e.result.Independent && !e.tearingDown {
+			// This wave may hold the way to another target, whose entries could then never be checked.
+			if remote && slices.ContainsFunc(wave, func(r *removal) bool { return !r.done }) {
+				if !e.store(ctx, record) {
+					return
+				}
+				remote = false
+			}
 			e.each(len(wave), func(i int) { e.remove(ctx, wave[i]) })
 			for _, r := range wave {
 				if !r.done {
@@ -33,11 +40,16 @@ func (e *execution) removeWaves(ctx context.Context, record inventory.Inventory)
 		for _, r := range wave {
 			if r.done {
 				delete(record.Entries, r.key)
-				dropped = true
+				dropped, remote = true, remote || r.Target != abi.Target{}
 			}
 		}
 	}
-	return dropped
+	switch {
+	case e.tearingDown && len(record.Entries) == 0:
+		e.letGo(ctx)
+	case dropped:
+		e.store(ctx, record)
+	}
 }
 
 // remove leaves r either done or with a problem.
@@ -46,10 +58,6 @@ func (e *execution) remove(ctx context.Context, r *removal) {
 		return
 	}
 	live := e.current(r.key, r.live)
-	if e.justApplied(r) {
-		r.done = true
-		return
-	}
 	if live != nil && r.reason != "" && !live.Deleting() {
 		// The last holder deletes before it releases, and only if it is still the last.
 		if live, r.problem = e.delete(ctx, r.Ref, live, r.mark.Shared); r.problem != nil {
@@ -72,15 +80,6 @@ func (e *execution) remove(ctx context.Context, r *removal) {
 			r.problem.Message += ", and waits for its finalizers " + strings.Join(live.Finalizers, ", ")
 		}
 	}
-}
-
-func (e *execution) justApplied(r *removal) bool {
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	return slices.ContainsFunc(e.writes, func(w *write) bool {
-		written := e.latest[w.key]
-		return written != nil && w.key != r.key && written.UID == r.live.UID
-	})
 }
 
 func (e *execution) delete(ctx context.Context, ref abi.Ref, live *object.Object, exactly bool) (*object.Object, *Problem) {
@@ -106,16 +105,19 @@ func (e *execution) release(ctx context.Context, r *removal, live *object.Object
 		}
 		e.wrote(r.Ref, live)
 	}
-	var strip abi.Removal
+	strip := claimOf(r.mark.Holder)
 	if !awaited {
 		strip.Annotations = []string{e.owner.ShareKey()}
 	}
-	if holder := []string{r.mark.Holder.Prefix + r.mark.Holder.Name}; r.mark.Holder.Label {
-		strip.Labels = holder
-	} else {
-		strip.Finalizers = holder
-	}
 	return e.strip(ctx, r.Ref, live, strip)
+}
+
+func claimOf(holder abi.Holder) abi.Removal {
+	claim := []string{holder.Prefix + holder.Name}
+	if holder.Label {
+		return abi.Removal{Labels: claim}
+	}
+	return abi.Removal{Finalizers: claim}
 }
 
 // fulfil carries out what the plugin asked for on an object that it read.

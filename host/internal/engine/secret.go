@@ -31,12 +31,14 @@ type secretPlan struct {
 
 func (s *secretPlan) renews() bool { return s != nil && len(s.due) > 0 }
 
-func (s *secretPlan) changed() bool {
+// changed reports whether a value differs, or an optional one that we wrote has lost its source.
+func (s *secretPlan) changed(owned object.Fields) bool {
 	if s == nil {
 		return false
 	}
-	for key, value := range s.data {
-		if held, ok := s.resolver.Current[key]; !ok || !bytes.Equal(held, value) {
+	for key := range s.values {
+		value, wanted := s.data[key]
+		if held, ok := s.resolver.Current[key]; wanted && (!ok || !bytes.Equal(held, value)) || !wanted && owned.Field(key) != nil {
 			return true
 		}
 	}

@@ -1,10 +1,10 @@
 package engine
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"maps"
-	"reflect"
 	"slices"
 	"time"
 
@@ -29,8 +29,11 @@ func (e *execution) report(ctx context.Context) {
 	if e.blind != nil && e.result.Outcome != abi.Complete {
 		// The plugin can only pass on what the host told it.
 		found = summarize(append(e.problems, e.blind))
-		e.outcome.Retry = true
 	}
+	// No event tells of a target that answers again, or of a permission that is given.
+	e.outcome.Retry = e.outcome.Retry || e.blind != nil || slices.ContainsFunc(e.problems, func(p *Problem) bool {
+		return p != nil && (p.Reason == ReasonUnreachable || p.Reason == ReasonForbidden)
+	})
 	problem := e.verdict(found)
 	e.outcome.Problem = problem
 	switch {
@@ -49,9 +52,12 @@ func (e *execution) report(ctx context.Context) {
 
 	manager := e.owner.Manager("")
 	stored, _ := object.Map([]byte(e.parent.Get("status").Raw)) // a status that is no object is replaced
-	owned, _ := e.parent.Owned(manager, "status").Field("status").Extract(stored).(map[string]any)
+	var owned map[string]any
+	if fields := e.parent.Owned(manager, "status").Field("status"); len(fields) > 0 { // an empty set would take in others' fields
+		owned, _ = fields.Extract(stored).(map[string]any)
+	}
 	status := object.Compact(e.status(owned, problem, found != nil))
-	if reflect.DeepEqual(status, object.Compact(owned)) {
+	if bytes.Equal(object.Encode(status), object.Encode(object.Compact(owned))) {
 		return
 	}
 	update := object.Object{APIVersion: e.self.APIVersion, Kind: e.self.Kind, Meta: object.Meta{Namespace: e.self.Namespace, Name: e.self.Name, UID: e.parent.UID}}
@@ -70,7 +76,7 @@ func (e *execution) report(ctx context.Context) {
 // verdict is the one Problem to show: what the host found comes before what the plugin says.
 func (e *execution) verdict(found *Problem) *Problem {
 	var said *Problem
-	if r := e.result; e.ran && (r.Outcome != abi.Complete || r.Message != "") {
+	if r := e.result; e.ran && (r.Outcome != abi.Complete || r.Message != "" || r.Reason != "") {
 		said = &Problem{r.Reason, cmp.Or(r.Message, "the plugin gives no reason"), r.Outcome == abi.Failed || r.Errored}
 	}
 	problem := cmp.Or(found, said)
@@ -99,7 +105,9 @@ func (e *execution) status(before map[string]any, problem *Problem, hostFound bo
 	})
 	// A complete result's status speaks of its writes as made.
 	if e.ran && (!e.unwritten || e.result.Independent || e.result.Outcome != abi.Complete) {
-		status, _ = object.Map(e.result.Status) // DecodeResult has checked it
+		if e.result.Outcome != abi.Failed || len(e.result.Status) > 0 {
+			status, _ = object.Map(e.result.Status) // DecodeResult has checked it
+		}
 		conditions = slices.Clone(e.result.Conditions)
 	}
 	if status == nil {

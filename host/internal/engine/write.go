@@ -33,7 +33,9 @@ type write struct {
 	// drift is the field that someone else changed, if that is all that differs.
 	drift    string
 	adopting bool
-	secret   *secretPlan
+	// gone says that the target no longer exists.
+	gone   bool
+	secret *secretPlan
 }
 
 func (w *write) holds() bool { return w.Holder != abi.Holder{} }
@@ -66,7 +68,7 @@ func (p *Pass) decide(ctx context.Context, wanted abi.Write) (*write, error) {
 	case errors.Is(err, ErrNotServed):
 		w.problem = waiting(ReasonWaiting, "%s: %s %s is not served; install its CRD", w.Ref, w.Ref.APIVersion, w.Ref.Kind)
 	case errors.Is(err, ErrGone):
-		w.problem = waiting(ReasonWaiting, "%s: %v", w.Ref, err)
+		w.problem, w.gone = waiting(ReasonWaiting, "%s: %v", w.Ref, err), true
 	case known && problem.Reason != ReasonNotGranted && problem.Reason != ReasonPluginFailed:
 		if w.problem = problem; problem.Reason == ReasonUnreachable || problem.Reason == ReasonForbidden {
 			p.goBlind(problem)
@@ -98,6 +100,9 @@ func (p *Pass) checkOptions(w *write) error {
 // desired keeps, of what a plugin declared, what is its to set.
 func (p *Pass) desired(ref abi.Ref, raw []byte) (*object.Object, error) {
 	declared, err := object.Decode(raw)
+	if err == nil {
+		_, err = object.Map(raw) // a number may be out of range
+	}
 	if err != nil {
 		return nil, stalled(ReasonPluginFailed, "plugin %q declares %s as something that is not an object", p.Plugin.Name, ref)
 	}
@@ -166,7 +171,7 @@ func (p *Pass) claimable(w *write) error {
 	switch {
 	case w.live.Deleting() && !w.guest() && !p.standing(w):
 		return waiting(ReasonWaiting, "%s is being deleted", w.Ref)
-	case w.Create == abi.CreateNever, owner == p.owner.Name, w.holds() && (owner == p.owner.Plugin || w.ours):
+	case w.Create == abi.CreateNever, owner == p.owner.Name, w.holds() && (owner == p.owner.Plugin || owner == "" && w.ours):
 		return nil
 	case owner != "":
 		return stalled(ReasonConflict, "%s belongs to %s: use another name, or delete that first", w.Ref, owner)
@@ -207,7 +212,7 @@ func (p *Pass) marked(w *write) (*object.Object, string) {
 			o.Annotations[inventory.AppliedKey+"."+p.owner.Plugin], mark.Hash = mark.Hash, ""
 		}
 		o.Annotations[p.owner.ShareKey()] = mark.String()
-		if w.Create != abi.CreateNever {
+		if w.Create != abi.CreateNever || w.live != nil && w.live.Annotations[inventory.OwnerKey] == p.owner.Plugin {
 			o.Annotations[inventory.OwnerKey] = p.owner.Plugin
 		}
 		holders := append(inventory.Holders(w.live, w.Holder), w.Holder.Prefix+w.Holder.Name)
@@ -221,9 +226,14 @@ func (p *Pass) marked(w *write) (*object.Object, string) {
 	default:
 		o.Annotations[inventory.OwnerKey], o.Annotations[inventory.AppliedKey] = p.owner.Name, mark.String()
 	}
-	if w.live == nil && w.Create == abi.CreateOnce {
+	switch {
+	case w.Create != abi.CreateOnce:
+	case w.live == nil:
 		// A manager that never applies again, so that no later apply prunes these fields.
 		manager = p.owner.Manager("initial")
+	default:
+		// One that has never had fields, so that it prunes none.
+		manager = p.owner.Manager("marks")
 	}
 	return &o, manager
 }
@@ -251,10 +261,11 @@ func (p *Pass) differs(w *write) bool {
 			return true
 		}
 	}
-	if w.secret.changed() {
+	owned := w.live.Owned(manager, "")
+	if w.secret.changed(owned.Field("data")) {
 		return true
 	}
-	w.drift = drift(want, w.live, w.live.Owned(manager, ""))
+	w.drift = drift(want, w.live, owned)
 	return w.drift != ""
 }
 
@@ -281,7 +292,7 @@ func drift(want, live *object.Object, owned object.Fields) string {
 
 // mayPlace holds a new holder of a kind that the plugin places on to tenon.schedule.
 func (p *Pass) mayPlace(ctx context.Context, w *write) error {
-	if _, recorded := p.record.Entries[w.key]; !w.holds() || !p.places(w.Ref) || p.standing(w) || recorded && (w.ours || !p.ranked(w)) || p.approved[w.key] {
+	if !w.holds() || !p.places(w.Ref) || p.standing(w) || p.approved[w.key] || p.restores(w) {
 		return nil
 	}
 	if err := p.takeTurn(); err != nil {
@@ -297,10 +308,16 @@ func (p *Pass) mayPlace(ctx context.Context, w *write) error {
 	return nil
 }
 
-// ranked reports whether this pass weighed the place, and so is not restoring a claim.
-func (p *Pass) ranked(w *write) bool {
-	_, asked := p.approved[w.key]
-	return asked
+// restores reports whether a write puts back a claim that once stood. An entry
+// does not show that, since it can be forged: it takes the mark on the object
+// or, when that went with the object, its name in the parent's status.
+func (p *Pass) restores(w *write) bool {
+	if _, recorded := p.record.Entries[w.key]; !recorded {
+		return false
+	}
+	mark, _ := p.owner.MarkOn(w.live)
+	_, weighed := p.approved[w.key]
+	return mark.Holds() || !weighed && strings.Contains(p.Parent.Get("status").Raw, string(object.Encode(w.Ref.Name)))
 }
 
 func (p *Pass) mayApply(ctx context.Context, w *write) error {
