@@ -92,6 +92,10 @@ func (p *Pass) planSecret(ctx context.Context, w *write) error {
 	}
 	mark, _ := p.owner.MarkOn(w.live)
 	unchanged := mark.Hash == w.hash || w.live != nil && w.live.Annotations[inventory.AppliedKey+"."+p.owner.Plugin] == w.hash
+	if p.Simulated && unchanged && secret.IsRedacted(s.resolver.Current) {
+		s.data = s.resolver.Current // there is nothing to compare with
+		return nil
+	}
 	for _, id := range ids {
 		current, written := held[id]
 		if !written {

@@ -30,6 +30,11 @@ const (
 // ErrMissing is for a source that may yet arrive.
 var ErrMissing = errors.New("is missing")
 
+// IsRedacted reports whether a Secret's data is that of one that was printed.
+func IsRedacted(data map[string][]byte) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(data)), func(value []byte) bool { return string(value) == Redacted })
+}
+
 // Resolver resolves the values of one Secret.
 type Resolver struct {
 	// Sources holds the data of each Secret that is drawn on.
