@@ -53,3 +53,17 @@ import (
 	}
 	status: #ProviderStatus
 }
+
+// How the provider plugins reach kcp. The defaults are what a PlatformMesh makes.
+#ProviderKCP: {
+	// The Secret, on the hosting cluster, with an administrator's kubeconfig.
+	secret: {
+		namespace: *"platform-mesh-system" | tenon.#DNSLabel
+		name:      *"kubeconfig-kcp-admin" | tenon.#DNSName
+		key:       *"kubeconfig" | #ProviderSecretKey
+	}
+	// Replaces that kubeconfig's server, which is the address for outsiders.
+	server: *"https://frontproxy-front-proxy.platform-mesh-system:8443" | #ProviderServer
+}
+
+#ProviderServer: =~"^https://[^/?#@\\s]+(/[^?#\\s]*)?$" @tenon(want="a URL such as https://kcp.example.com:8443")
