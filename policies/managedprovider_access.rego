@@ -7,9 +7,8 @@ import data.tenon.lib
 
 exempt contains "kcp's administrator makes a ManagedProvider's Provider" if {
 	input.plugin == "managedprovider"
-	input.use == "target"
 	startswith(input.target, "kcp:")
-	lib.is_kcp_admin_secret(input.from, input.name)
+	lib.uses_kcp_as_configured
 }
 
 exempt contains "a ManagedProvider's own kubeconfig" if {

@@ -21,3 +21,10 @@ is_kcp_admin_secret(namespace, name) if {
 	namespace == input.config.kcp.secret.namespace
 	name == input.config.kcp.secret.name
 }
+
+# A tenant can edit the targets in its inventory, so the server is checked too.
+uses_kcp_as_configured if {
+	input.use == "target"
+	input.server == input.config.kcp.server
+	is_kcp_admin_secret(input.from, input.name)
+}

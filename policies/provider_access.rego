@@ -5,9 +5,8 @@ import data.tenon.lib
 
 exempt contains "kcp's administrator makes a Provider's workspace" if {
 	input.plugin == "provider"
-	input.use == "target"
 	input.target in {"kcp:root:providers", lib.provider_workspace_target}
-	lib.is_kcp_admin_secret(input.from, input.name)
+	lib.uses_kcp_as_configured
 }
 
 exempt contains "a Provider's own token" if {
