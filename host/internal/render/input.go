@@ -12,6 +12,7 @@ import (
 
 	"github.com/tidwall/gjson"
 
+	"github.com/tenon/tenon/host/internal/inventory"
 	"github.com/tenon/tenon/host/internal/manifest"
 	"github.com/tenon/tenon/host/internal/object"
 	"github.com/tenon/tenon/sdk/abi"
@@ -103,10 +104,31 @@ func (r *Renderer) add(ctx context.Context, doc manifest.Document) (in Input, er
 	fields["apiVersion"], metadata["namespace"] = ref.APIVersion, ref.Namespace
 	if live, _ := r.World.Get(ctx, ref); live == nil && ref.Target.Path != "" && annotations[clusterKey] == nil && r.Reconciles(ref) {
 		// A plugin may rely on it: kcp sets it on everything.
-		metadata["annotations"] = with(annotations, clusterKey, ref.Target.Path)
+		metadata["annotations"] = with(annotations, clusterKey, clusterName(ref.Target.Path))
 	}
 	in.Source, in.Ref = doc.Source, ref
 	return in, r.World.Put(ref.Target, object.Encode(fields))
+}
+
+// clusterName stands for the name that kcp gives the workspace at path: 16
+// characters, unless the path is root or a name already.
+func clusterName(path string) string {
+	if !strings.Contains(path, ":") {
+		return path
+	}
+	return inventory.Hash([]byte(path))
+}
+
+// stampCluster gives a parent that a plugin made in kcp the annotation that an input gets.
+func (r *Renderer) stampCluster(ctx context.Context, ref abi.Ref) error {
+	live, err := r.World.Get(ctx, ref)
+	if err != nil || live == nil || ref.Target.Path == "" || live.Annotations[clusterKey] != "" {
+		return err
+	}
+	stamp := object.Object{APIVersion: live.APIVersion, Kind: live.Kind, Meta: object.Meta{
+		Namespace: live.Namespace, Name: live.Name, Annotations: map[string]string{clusterKey: clusterName(ref.Target.Path)},
+	}}
+	return r.World.Put(ref.Target, object.Encode(stamp.Map()))
 }
 
 func with(fields map[string]any, key string, value any) map[string]any {

@@ -163,6 +163,9 @@ func (s *settling) input(ctx context.Context, revision *catalog.Revision, kind p
 			return in, nil
 		}
 	}
+	if err := s.stampCluster(ctx, ref); err != nil {
+		return in, err
+	}
 	in.Parent, err = s.World.Get(ctx, ref)
 	return in, err
 }
