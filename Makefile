@@ -11,6 +11,7 @@ DIST ?= dist
 DIST_BUILD ?= CGO_ENABLED=0 go build -trimpath
 STAMP = -ldflags "-s -w -X github.com/tenon/tenon/host/internal/cli.stampedVersion=$(VERSION)"
 
+.PHONY: demo dev bin/demo
 .PHONY: install dist chart-rbac test-chart
 .PHONY: build test lint control-plane bin/tenon
 .DELETE_ON_ERROR:
@@ -64,6 +65,16 @@ bin/controlplane: $(wildcard conformance/controlplane/*)
 bin/crds: $(wildcard conformance/crdgen/*)
 	@echo "generating Flux's and kcp's CRDs"
 	@go -C conformance/crdgen generate && touch $@
+
+bin/demo:
+	@test -e $@ || echo "building the demo and its stand-ins"
+	@go build -buildvcs=false -o $@ ./conformance/demo
+
+demo: build control-plane bin/demo
+	@bin/demo
+
+dev: build control-plane bin/demo
+	@bin/demo -dev
 
 test: build control-plane
 	go test -timeout 30m ./...

@@ -82,6 +82,9 @@ func (p *Process) Stop() {
 	}
 }
 
+// LogFile is the file that Logs reads.
+func (p *Process) LogFile() string { return p.log }
+
 // Logs is all the output so far, that of earlier runs included.
 func (p *Process) Logs() string {
 	data, _ := os.ReadFile(p.log)
