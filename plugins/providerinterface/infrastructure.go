@@ -57,14 +57,19 @@ func (s setting) reportInfrastructure(c *sdk.Context) error {
 		c.Condition(foundCondition, sdk.False, "NotFound", "no Cluster refers to one, and no kind in clusterGVKs has one labelled "+releaseLabel+"="+s.Name)
 		return nil
 	}
-	c.Condition(foundCondition, sdk.True, "Succeeded", fmt.Sprintf("%s %s", found.APIVersion, found))
+	name := fmt.Sprintf("%s %s", found.APIVersion, found)
+	c.Condition(foundCondition, sdk.True, "Succeeded", name)
 	if !s.Deleting() {
 		return nil
 	}
 	for _, version := range clusterAPIVersions {
 		machines, err := sdk.Kind[sdk.Object]{APIVersion: version, Kind: "Machine"}.List(c, s.labelled(clusterNameLabel, found.Name))
-		if err != nil || len(machines) > 0 {
+		if err != nil {
 			return err
+		}
+		if len(machines) > 0 {
+			c.Condition(foundCondition, sdk.True, "Succeeded", fmt.Sprintf("%s, which still has %d Machine(s)", name, len(machines)))
+			return nil
 		}
 	}
 	found.RemoveFinalizers(c, cleanupFinalizer)
