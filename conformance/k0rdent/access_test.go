@@ -9,6 +9,9 @@ import (
 	"github.com/tenon/tenon/conformance/internal/kube"
 )
 
+// distributed is the annotation on the Credentials that the AccessManagement made.
+const distributed = `tenon.dev/owner: "providerinterface AccessManagement.k0rdent.mirantis.com kcm"`
+
 func TestCopiesFollowTheNamespacesThatMatch(t *testing.T) {
 	t.Parallel()
 	for name, selector := range map[string]string{"selector": "selector: {matchLabels: {cloud: %s}}", "stringSelector": "stringSelector: cloud=%s"} {
@@ -54,13 +57,19 @@ func TestDistributedCredentialsFollowTheirSource(t *testing.T) {
 	l.WaitGone(in(tenant, next))
 }
 
-func TestRegionOfACredentialIsImmutable(t *testing.T) {
+func TestDistributedCredentialWithAnotherRegionIsReplaced(t *testing.T) {
 	l := setUp(t)
-	secret := l.secret()
-	source := l.credential(secret, "nowhere")
-	if err := l.TryApply(credentialText(source, "", secret, east)); err == nil || !strings.Contains(err.Error(), "immutable") {
-		t.Errorf("want a refusal, got %v", err)
+	secret, tenant := l.secret(), l.Namespace()
+	source := l.credential(secret, east)
+	// As if the source had been deleted and made again while the host was down.
+	stale := l.Apply(credentialText(in(tenant, source), "annotations: {"+distributed+"}", in(tenant, secret), "former")).Ref()
+	if err := l.TryApply(credentialText(stale, "", secret, east)); err == nil || !strings.Contains(err.Error(), "immutable") {
+		t.Errorf("want the region to be immutable, got %v", err)
 	}
+
+	l.grant(list(tenant), source)
+	l.WaitField(stale, "spec.region", east)
+	waitValue(l.region, in(tenant, secret), password(secret.Name))
 }
 
 func TestRemovingARuleRevokesWhileOthersAreInError(t *testing.T) {
@@ -78,6 +87,7 @@ func TestRemovingARuleRevokesWhileOthersAreInError(t *testing.T) {
 		theirs := l.Apply(credentialText(in(taken, source), "labels: {"+managed+"}", kube.Secret.Named(taken, "theirs"), ""))
 		unblock := l.grant(list(taken), source)
 		l.waitAccessError("not a selector")
+		l.waitAccessError("Not_A_Namespace")
 		l.waitReady(in(staying, source))
 
 		revoke()
@@ -106,7 +116,7 @@ func TestTenantsOwnCredentialObtainsNothing(t *testing.T) {
 	lure := l.Apply(in(tenant, identity).New(map[string]any{"spec": l.Get(identity).Object["spec"]}).String()).Ref()
 
 	label := "labels: {" + managed + "}"
-	marks := label + `, annotations: {tenon.dev/adopt: "true", tenon.dev/owner: "providerinterface AccessManagement.k0rdent.mirantis.com kcm"}`
+	marks := label + `, annotations: {tenon.dev/adopt: "true", ` + distributed + "}"
 	const noRule = "no access rule grants"
 	for _, attempt := range []struct {
 		name, metadata  string

@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -28,7 +29,10 @@ type resourceStatus struct {
 	Error    string `json:"error,omitzero"`
 }
 
-var accessManagements = sdk.NewKind[accessManagement](apiVersion, "AccessManagement")
+var (
+	accessManagements = sdk.NewKind[accessManagement](apiVersion, "AccessManagement")
+	namespaceName     = regexp.MustCompile(`^[a-z0-9]([-a-z0-9]{0,61}[a-z0-9])?$`)
+)
 
 // distribute gives each namespace the Credentials that the rules grant it. A
 // rule's mistake is reported beside a complete result, so revoking goes on.
@@ -48,7 +52,7 @@ func distribute(c *sdk.Context, system string, access *accessManagement) error {
 			return err
 		}
 	}
-	const named = 5
+	const named = 10
 	if more := len(d.mistakes) - named; more > 0 {
 		d.mistakes = append(d.mistakes[:named], fmt.Sprintf("and %d more", more))
 	}
@@ -150,12 +154,13 @@ func (d *distribution) namespaces(c *sdk.Context, where string, r rule) (names [
 		return names, err
 	}
 	for _, name := range targets.List {
+		if !namespaceName.MatchString(name) {
+			d.mistakes = append(d.mistakes, fmt.Sprintf("%s.targetNamespaces: no namespace can be named %q", where, name))
+			continue
+		}
 		ref := sdk.Namespaces.Named("", name)
 		namespace, err := ref.Get(c)
 		switch {
-		case malformed(err):
-			d.mistakes = append(d.mistakes, fmt.Sprintf("%s.targetNamespaces: %v", where, err))
-			continue
 		case err != nil:
 			return nil, err
 		case namespace == nil && d.first(ref):

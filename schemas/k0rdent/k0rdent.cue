@@ -148,5 +148,7 @@ import "tenon.dev/schemas/tenon"
 		current?: [...#AccessRule]
 		// The outcome for each kind that the rules name.
 		resources?: [...{apiGroup?: string, kind?: string, error?: string}]
+		// Has Paused while the annotation tenon.dev/paused is set.
+		conditions?: [...tenon.#Condition] @tenon(listMap=type)
 	}
 }

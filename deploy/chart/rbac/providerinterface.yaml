@@ -1,0 +1,18 @@
+---
+# What Tenon needs on the hosting cluster to run plugin providerinterface.
+# RBAC has no patterns, so "*" stands for * in *.*: narrow it if you can.
+# On the cluster of a kubeconfig Secret, the credentials need:
+#   get, list, watch, create, patch, delete: * in *.*
+#   get, list, watch, create, patch, delete: Secret, ConfigMap in the core group
+#   get, list, watch, create, patch: Namespace in the core group
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: tenon-plugin-providerinterface
+rules:
+- apiGroups: ["*"]
+  resources: ["*"]
+  verbs: ["get", "list", "watch", "create", "patch", "delete"]
+- apiGroups: ["rbac.authorization.k8s.io"]
+  resources: ["clusterroles", "roles"]
+  verbs: ["bind", "escalate"]
