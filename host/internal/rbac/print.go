@@ -66,9 +66,9 @@ func notes(m *plugin.Manifest) (lines []string) {
 	}
 	for _, g := range m.Grants {
 		partial := func(pattern string) bool { return pattern != "*" && strings.Contains(pattern, "*") }
-		here := slices.Contains(g.Targets, "parent") || slices.Contains(g.Targets, "host")
-		if here && (partial(g.Group) || slices.ContainsFunc(g.Kinds, partial)) {
-			lines = append(lines, fmt.Sprintf(`RBAC has no patterns, so "*" stands for %s: narrow it if you can.`, kindsOf(g)))
+		if applies(g, hosting...) && (partial(g.Group) || slices.ContainsFunc(g.Kinds, partial)) {
+			lines = append(lines, fmt.Sprintf(`RBAC has no patterns, so "*" stands for %s in %s: narrow it if you can.`,
+				strings.Join(g.Kinds, ", "), cmp.Or(g.Group, "the core group")))
 		}
 	}
 	for _, target := range []struct{ class, where string }{
@@ -76,39 +76,20 @@ func notes(m *plugin.Manifest) (lines []string) {
 		{"secret", "On the cluster of a kubeconfig Secret"},
 		{"kcp", "In a kcp workspace"},
 	} {
-		var wanted []string
-		for _, g := range m.Grants {
-			if slices.Contains(g.Targets, target.class) {
-				wanted = append(wanted, "  "+verbsOf(g)+": "+kindsOf(g))
-			}
+		n := granted(m, target.class)
+		if len(n.verbs) == 0 {
+			continue
 		}
-		if len(wanted) > 0 && target.class == "kcp" {
-			wanted = append(wanted, "  get, list, watch: Workspace in tenancy.kcp.io, in the workspace above")
+		lines = append(lines, target.where+", the credentials need:")
+		n.add(crdGroup, "customresourcedefinitions", watch...)
+		if target.class == "kcp" {
+			// The host looks a path up in the workspace above.
+			n.add("tenancy.kcp.io", "workspaces", watch...)
 		}
-		if len(wanted) > 0 {
-			lines = append(append(lines, target.where+", the credentials need:"), wanted...)
+		for _, rule := range n.rules() {
+			lines = append(lines, fmt.Sprintf("  %s in %s: %s",
+				strings.Join(rule.Resources, ", "), cmp.Or(rule.APIGroups[0], "the core group"), strings.Join(rule.Verbs, ", ")))
 		}
 	}
 	return lines
-}
-
-func kindsOf(g plugin.Grant) string {
-	return strings.Join(g.Kinds, ", ") + " in " + cmp.Or(g.Group, "the core group")
-}
-
-func verbsOf(g plugin.Grant) string {
-	verbs := slices.Clone(watch)
-	if slices.Contains(g.Verbs, plugin.Write) {
-		verbs = append(verbs, write...)
-		if g.Group == "rbac.authorization.k8s.io" || g.Group == "*" {
-			verbs = append(verbs, "bind", "escalate")
-		}
-	}
-	if slices.Contains(g.Verbs, plugin.Delete) {
-		verbs = append(verbs, "delete")
-	}
-	if slices.Contains(g.Verbs, plugin.Token) {
-		verbs = append(verbs, "create on the token")
-	}
-	return strings.Join(verbs, ", ")
 }

@@ -23,6 +23,9 @@ var (
 	allVerbs = slices.Concat(watch, write, []string{"delete", "bind", "escalate"})
 )
 
+// hosting are the classes of target that can be the hosting cluster.
+var hosting = []string{"parent", "host"}
+
 type resource struct{ group, name string }
 
 // needs collects verbs by resource.
@@ -36,21 +39,20 @@ type needs struct {
 // Rules returns the least that the host needs on the hosting cluster to run the
 // plugin. A home counts as that cluster, which it is unless configured otherwise.
 func Rules(m *plugin.Manifest) []rbacv1.PolicyRule {
-	n := needs{verbs: map[resource][]string{}, plurals: map[plugin.GroupKind]string{}}
+	n := granted(m, hosting...)
 	n.add("", "namespaces", watch...)
 	n.add("", "events", write...)
 	// A kind that is not served yet is awaited by watching CRDs.
 	n.add(crdGroup, "customresourcedefinitions", watch...)
-	for _, crd := range m.CRDs {
-		n.define(crd)
+	if len(n.crds) > 0 {
+		n.add(crdGroup, "customresourcedefinitions", "create")
+	}
+	if readsKubeconfigs(m) {
+		n.add("", "secrets", watch...)
 	}
 	for _, parent := range m.Parents {
 		n.reconcile(parent)
 	}
-	for _, grant := range m.Grants {
-		n.grant(grant)
-	}
-	n.administer(m)
 
 	rules := n.rules()
 	if len(n.crds) > 0 && !n.covers(resource{crdGroup, "customresourcedefinitions"}, "patch") {
@@ -60,6 +62,31 @@ func Rules(m *plugin.Manifest) []rbacv1.PolicyRule {
 		})
 	}
 	return rules
+}
+
+// granted returns what the grants on those classes of target need there.
+func granted(m *plugin.Manifest, classes ...string) *needs {
+	n := &needs{verbs: map[resource][]string{}, plurals: map[plugin.GroupKind]string{}}
+	for _, crd := range m.CRDs {
+		n.define(crd)
+	}
+	for _, grant := range m.Grants {
+		if applies(grant, classes...) {
+			n.grant(grant)
+		}
+	}
+	n.administer(m, classes)
+	return n
+}
+
+func applies(g plugin.Grant, classes ...string) bool {
+	return slices.ContainsFunc(classes, func(class string) bool { return slices.Contains(g.Targets, class) })
+}
+
+func readsKubeconfigs(m *plugin.Manifest) bool {
+	return slices.ContainsFunc(m.Grants, func(g plugin.Grant) bool { return applies(g, "secret", "kcp") }) ||
+		slices.ContainsFunc(m.Parents, func(p plugin.Parent) bool { return p.Home != "" }) ||
+		slices.ContainsFunc(m.CRDs, func(c plugin.CRD) bool { return c.Home != "" })
 }
 
 func (n *needs) add(group, name string, verbs ...string) {
@@ -77,10 +104,6 @@ func (n *needs) define(crd plugin.CRD) {
 	_ = json.Unmarshal(crd.Object, &d) // checked with the manifest
 	n.plurals[plugin.GroupKind{Group: d.Spec.Group, Kind: d.Spec.Names.Kind}] = d.Spec.Names.Plural
 	n.crds = append(n.crds, d.Spec.Names.Plural+"."+d.Spec.Group)
-	n.add(crdGroup, "customresourcedefinitions", "create")
-	if crd.Home != "" {
-		n.add("", "secrets", watch...)
-	}
 }
 
 func (n *needs) reconcile(parent plugin.Parent) {
@@ -91,18 +114,9 @@ func (n *needs) reconcile(parent plugin.Parent) {
 	if parent.Status != plugin.StatusNone {
 		n.add(group, name+"/status", "patch")
 	}
-	if parent.Home != "" {
-		n.add("", "secrets", watch...)
-	}
 }
 
 func (n *needs) grant(g plugin.Grant) {
-	if slices.Contains(g.Targets, "secret") || slices.Contains(g.Targets, "kcp") {
-		n.add("", "secrets", watch...)
-	}
-	if !slices.Contains(g.Targets, "parent") && !slices.Contains(g.Targets, "host") {
-		return
-	}
 	group := g.Group
 	if strings.Contains(group, "*") {
 		group = "*"
@@ -121,8 +135,8 @@ func (n *needs) grant(g plugin.Grant) {
 
 // administer adds what tokens need, and what the API server asks of one who
 // hands out rights that it may not hold.
-func (n *needs) administer(m *plugin.Manifest) {
-	if m.Allows(plugin.Token, "", "ServiceAccount", "parent", "host") {
+func (n *needs) administer(m *plugin.Manifest, classes []string) {
+	if m.Allows(plugin.Token, "", "ServiceAccount", classes...) {
 		n.add("", "serviceaccounts/token", "create")
 	}
 	for _, need := range []struct{ kind, verb, resource string }{
@@ -132,7 +146,7 @@ func (n *needs) administer(m *plugin.Manifest) {
 		{"RoleBinding", "bind", "clusterroles"},
 		{"ClusterRoleBinding", "bind", "clusterroles"},
 	} {
-		if m.Allows(plugin.Write, rbacv1.GroupName, need.kind, "parent", "host") {
+		if m.Allows(plugin.Write, rbacv1.GroupName, need.kind, classes...) {
 			n.add(rbacv1.GroupName, need.resource, need.verb)
 		}
 	}

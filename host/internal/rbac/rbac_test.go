@@ -79,7 +79,7 @@ func TestAPluginGetsTheLeastThatItNeeds(t *testing.T) {
 			name:     "another target needs only its kubeconfig here",
 			manifest: `grants: [{verbs: [write, token], kinds: [ServiceAccount], targets: [kcp]}]`,
 			want:     []string{"/secrets: get list watch"},
-			note:     "In a kcp workspace, the credentials need:\n#   get, list, watch, create, patch, create on the token: ServiceAccount in the core group",
+			note:     "In a kcp workspace, the credentials need:\n#   serviceaccounts in the core group: get, list, watch, create, patch\n#   serviceaccounts/token in the core group: create",
 		},
 		{
 			name: "a pattern widens, and absorbs what it covers",
