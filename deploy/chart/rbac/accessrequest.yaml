@@ -1,11 +1,13 @@
 ---
 # What Tenon needs on the hosting cluster to run plugin accessrequest.
 # On the cluster of a kubeconfig Secret, the credentials need:
-#   get, list, watch, create, patch: Namespace in the core group
-#   get, list, watch, create, patch, delete, create on the token: ServiceAccount in the core group
-#   get, list, watch, create, patch, bind, escalate, delete: Role, RoleBinding, ClusterRole, ClusterRoleBinding in rbac.authorization.k8s.io
-#   get, list, watch, create, patch, delete: OpenIDConnect in authentication.gardener.cloud
-#   get, list, watch: CustomResourceDefinition in apiextensions.k8s.io
+#   namespaces in the core group: get, list, watch, create, patch
+#   serviceaccounts in the core group: get, list, watch, create, patch, delete
+#   serviceaccounts/token in the core group: create
+#   customresourcedefinitions in apiextensions.k8s.io: get, list, watch
+#   openidconnects in authentication.gardener.cloud: get, list, watch, create, patch, delete
+#   clusterrolebindings, rolebindings in rbac.authorization.k8s.io: get, list, watch, create, patch, delete
+#   clusterroles, roles in rbac.authorization.k8s.io: get, list, watch, create, patch, delete, bind, escalate
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -1,11 +1,11 @@
 ---
 # What Tenon needs on the hosting cluster to run plugin bootstrap.
 # In a kcp workspace, the credentials need:
-#   get, list, watch, create, patch, delete: Workspace, WorkspaceType in tenancy.kcp.io
-#   get, list, watch, create, patch, delete: APIExport, APIBinding in apis.kcp.io
-#   get, list, watch, create, patch: APIResourceSchema, APIExportEndpointSlice in apis.kcp.io
-#   get, list, watch, create, patch, bind, escalate, delete: ClusterRole in rbac.authorization.k8s.io
-#   get, list, watch: Workspace in tenancy.kcp.io, in the workspace above
+#   customresourcedefinitions in apiextensions.k8s.io: get, list, watch
+#   apibindings, apiexports in apis.kcp.io: get, list, watch, create, patch, delete
+#   apiexportendpointslices, apiresourceschemas in apis.kcp.io: get, list, watch, create, patch
+#   clusterroles in rbac.authorization.k8s.io: get, list, watch, create, patch, delete, escalate
+#   workspaces, workspacetypes in tenancy.kcp.io: get, list, watch, create, patch, delete
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

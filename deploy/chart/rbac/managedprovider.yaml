@@ -1,13 +1,15 @@
 ---
 # What Tenon needs on the hosting cluster to run plugin managedprovider.
 # On the cluster of a kubeconfig Secret, the credentials need:
-#   get, list, watch, create, patch, delete: Secret in the core group
-#   get, list, watch, create, patch: Namespace in the core group
-#   get, list, watch, create, patch, delete: Repository, Component, Resource in delivery.ocm.software
+#   namespaces in the core group: get, list, watch, create, patch
+#   secrets in the core group: get, list, watch, create, patch, delete
+#   customresourcedefinitions in apiextensions.k8s.io: get, list, watch
+#   components, repositories, resources in delivery.ocm.software: get, list, watch, create, patch, delete
 # In a kcp workspace, the credentials need:
-#   get, list, watch, create, patch, delete: Provider in providers.platform-mesh.io
-#   get, list, watch: Secret in the core group
-#   get, list, watch: Workspace in tenancy.kcp.io, in the workspace above
+#   secrets in the core group: get, list, watch
+#   customresourcedefinitions in apiextensions.k8s.io: get, list, watch
+#   providers in providers.platform-mesh.io: get, list, watch, create, patch, delete
+#   workspaces in tenancy.kcp.io: get, list, watch
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

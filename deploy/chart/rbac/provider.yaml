@@ -2,11 +2,12 @@
 # What Tenon needs on the hosting cluster to run plugin provider.
 # If the configuration's "kcp" puts each Provider elsewhere, the credentials there need these rules.
 # In a kcp workspace, the credentials need:
-#   get, list, watch, create, patch, delete: Workspace in tenancy.kcp.io
-#   get, list, watch, create, patch, bind, escalate, delete: ClusterRoleBinding in rbac.authorization.k8s.io
-#   get, list, watch, create, patch, delete: ServiceAccount, Secret in the core group
-#   get, list, watch, create, patch: Namespace in the core group
-#   get, list, watch: Workspace in tenancy.kcp.io, in the workspace above
+#   namespaces in the core group: get, list, watch, create, patch
+#   secrets, serviceaccounts in the core group: get, list, watch, create, patch, delete
+#   customresourcedefinitions in apiextensions.k8s.io: get, list, watch
+#   clusterrolebindings in rbac.authorization.k8s.io: get, list, watch, create, patch, delete
+#   clusterroles in rbac.authorization.k8s.io: bind
+#   workspaces in tenancy.kcp.io: get, list, watch, create, patch, delete
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:

@@ -2,9 +2,8 @@
 # What Tenon needs on the hosting cluster to run plugin providerinterface.
 # RBAC has no patterns, so "*" stands for * in *.*: narrow it if you can.
 # On the cluster of a kubeconfig Secret, the credentials need:
-#   get, list, watch, create, patch, delete: * in *.*
-#   get, list, watch, create, patch, delete: Secret, ConfigMap in the core group
-#   get, list, watch, create, patch: Namespace in the core group
+#   * in *: get, list, watch, create, patch, delete
+#   clusterroles, roles in rbac.authorization.k8s.io: bind, escalate
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole
 metadata:
