@@ -3,6 +3,7 @@ package catalog
 import (
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 
@@ -48,7 +49,7 @@ func InstalledDir() string {
 	}
 	for _, dir := range []string{"plugins", "../lib/tenon/plugins"} {
 		dir = filepath.Join(filepath.Dir(binary), dir)
-		if files, _ := filepath.Glob(filepath.Join(dir, "*.wasm")); len(files) > 0 {
+		if files, _ := fs.Glob(os.DirFS(dir), "*.wasm"); len(files) > 0 {
 			return dir
 		}
 	}
