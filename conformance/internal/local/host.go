@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"hash/crc32"
 	"net/http"
 	"os"
 	"os/exec"
@@ -98,6 +99,7 @@ func (h *Host) replace(file string, data []byte) error {
 func (h *Host) Start() error {
 	cmd := exec.Command(Bin("tenon"), append([]string{
 		"run", "--kubeconfig", h.KubeconfigFile, "--namespace", h.Namespace,
+		"--name", fmt.Sprintf("tenon-%08x", crc32.ChecksumIEEE([]byte(h.dir))), // hosts that share a name share their plugins' records
 		"--plugins", h.PluginDir, "--policies", h.PolicyDir, "--config", h.ConfigFile,
 		"--metrics-bind-address", h.MetricsAddress, "--health-probe-bind-address", h.HealthAddress,
 	}, h.args...)...)

@@ -67,6 +67,7 @@ resource needs, Rego policies say what may happen, and the host does the rest.`,
 		return exitError{2, fmt.Errorf("%w\nSee '%s --help'", err, cmd.CommandPath())}
 	})
 	root.AddCommand(
+		newRunCommand(),
 		newRenderCommand(),
 		newPluginCommand(),
 		newPolicyCommand(),

@@ -1,0 +1,150 @@
+package loader
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"reflect"
+	"strings"
+	"time"
+
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
+
+	"github.com/tenon/tenon/host/internal/controller"
+	"github.com/tenon/tenon/host/internal/engine"
+	"github.com/tenon/tenon/host/internal/object"
+	"github.com/tenon/tenon/host/internal/schema"
+	"github.com/tenon/tenon/host/internal/target"
+	"github.com/tenon/tenon/sdk/abi"
+)
+
+const (
+	// APIVersion is that of the kinds Plugin and Policy.
+	APIVersion = "tenon.dev/v1alpha1"
+	// retryWrite is the wait after a failed write for Tenon's own kinds.
+	retryWrite = 2 * time.Second
+)
+
+var hosting = abi.Target{Host: true}
+
+// objects reads the cluster's Plugins and Policies.
+type objects struct {
+	host       *controller.Host
+	subscriber *target.Subscriber
+	wake       func()
+	lease      *controller.Lease
+	defined    bool
+
+	plugins, policies []*object.Object
+}
+
+func newObjects(ctx context.Context, host *controller.Host, enabled bool, wake func()) objects {
+	if !enabled {
+		return objects{}
+	}
+	o := objects{host: host, wake: wake, subscriber: target.NewSubscriber(wake), lease: host.Lease("tenon.policies")}
+	o.lease.OnChange(ctx, wake)
+	return o
+}
+
+// read reports whether the objects are known. Until they are, policies may be missing, so nothing may run.
+func (o *objects) read(ctx context.Context) bool {
+	if o.host == nil {
+		return true
+	}
+	if !o.defined {
+		err := o.define(ctx)
+		if controller.Report(o.host.Log, "", "crds", err); err != nil {
+			time.AfterFunc(retryWrite, o.wake)
+		}
+		o.defined = err == nil
+	}
+	session := o.host.World.Begin(o.subscriber, target.Options{})
+	defer session.End()
+	list := func(kind string) ([]*object.Object, error) {
+		found, err := session.List(ctx, abi.Ref{Target: hosting, APIVersion: APIVersion, Kind: kind}, nil)
+		if errors.Is(err, engine.ErrNotServed) {
+			return nil, nil
+		}
+		if apierrors.IsForbidden(err) {
+			err = fmt.Errorf("%w; grant that, or pass --plugin-objects=false", err)
+		}
+		return found, err
+	}
+	plugins, err := list("Plugin")
+	policies, failed := list("Policy")
+	if err = errors.Join(err, failed); err == nil {
+		o.plugins, o.policies = plugins, policies
+	}
+	if ctx.Err() == nil {
+		controller.Report(o.host.Log, "", "objects", err)
+	}
+	return err == nil
+}
+
+func (o *objects) define(ctx context.Context) error {
+	crds, err := schema.HostCRDs("Plugin", "Policy")
+	session := o.host.World.Begin(nil, target.Options{})
+	defer session.End()
+	for i := 0; i < len(crds) && err == nil; i++ {
+		if err = controller.Define(ctx, session, hosting, "tenon.dev", crds[i], false); errors.Is(err, controller.ErrPending) {
+			err = nil
+		}
+	}
+	return err
+}
+
+func (o *objects) reportPolicy(ctx context.Context, policy *object.Object, accepted string, fault error) {
+	status := map[string]any{}
+	if accepted != "" {
+		status["accepted"], _ = object.Map([]byte(accepted)) // it came from the server
+	}
+	state := progress{reason: "Compiled", message: "in force"}
+	if fault != nil {
+		state = progress{"Stalled", "Invalid", fault.Error()}
+		if accepted != "" {
+			state.message += "; the last good version stays in force"
+		}
+	}
+	if err := writeStatus(ctx, o.host, o.lease, policy, status, state); err != nil {
+		time.AfterFunc(retryWrite, o.wake)
+	}
+}
+
+// progress is how an object stands. condition is "" when it is ready, and else Stalled or Reconciling.
+type progress struct{ condition, reason, message string }
+
+// writeStatus adds the conditions that kubectl wait and kstatus read, and writes the status if it has changed.
+func writeStatus(ctx context.Context, host *controller.Host, lease *controller.Lease, o *object.Object, status map[string]any, state progress) error {
+	if !lease.Held() || host.Shard != "" {
+		return nil
+	}
+	const maxMessage = 4096
+	condition := func(conditionType, value string) any {
+		since := time.Now().UTC().Format(time.RFC3339)
+		if old := o.Get(`status.conditions.#(type=="` + conditionType + `")`); old.Get("status").Str == value {
+			since = old.Get("lastTransitionTime").Str
+		}
+		return map[string]any{
+			"type": conditionType, "status": value, "reason": state.reason, "lastTransitionTime": since, "observedGeneration": o.Generation,
+			"message": strings.ToValidUTF8(state.message[:min(len(state.message), maxMessage)], ""),
+		}
+	}
+	status["observedGeneration"], status["conditions"] = o.Generation, []any{condition("Ready", "True")}
+	if state.condition != "" {
+		status["conditions"] = []any{condition("Ready", "False"), condition(state.condition, "True")}
+	}
+	if stored, _ := object.Map([]byte(o.Get("status").Raw)); reflect.DeepEqual(stored, status) {
+		return nil
+	}
+	session := host.World.Begin(nil, target.Options{Writing: func(string) error { return lease.Check() }})
+	defer session.End()
+	body := (&object.Object{APIVersion: o.APIVersion, Kind: o.Kind, Meta: object.Meta{Name: o.Name, UID: o.UID}}).Map()
+	body["status"] = status
+	_, err := session.Apply(ctx, o.Ref(hosting), engine.Apply{Object: body, Manager: object.ManagerPrefix + "host", Status: true})
+	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) && ctx.Err() == nil {
+		host.Log.Warn("the status was not written", "object", o.Kind+"/"+o.Name, "error", err)
+		return err
+	}
+	return nil
+}
