@@ -5,6 +5,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"testing"
 )
 
@@ -17,17 +18,29 @@ func TestEachPluginPassesItsCases(t *testing.T) {
 		name := filepath.Dir(manifest)
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			tenon, wasm := "../bin/tenon", "../bin/plugins/"+name+".wasm"
-			cases, _ := filepath.Glob(name + "/testdata/*.txtar") // the command fails if there are none
-			// Go's test cache follows only the files that this process looks at.
-			for _, file := range append(cases, tenon, wasm) {
-				if _, err := os.Stat(file); err != nil {
-					t.Fatalf("%v: run `make build` first", err)
-				}
-			}
-			if output, err := exec.CommandContext(t.Context(), tenon, "plugin", "test", name, "--wasm", wasm).CombinedOutput(); err != nil {
-				t.Fatalf("%v\n%s", err, output)
-			}
+			runCases(t, name, name)
 		})
+	}
+}
+
+func TestExamplePoliciesSteerTheScheduler(t *testing.T) {
+	t.Parallel()
+	runCases(t, "scheduler", "../policies/examples", "--policies", "../policies/examples")
+}
+
+func runCases(t *testing.T, plugin, dir string, flags ...string) {
+	t.Helper()
+	tenon, wasm := "../bin/tenon", "../bin/plugins/"+plugin+".wasm"
+	// Go's test cache follows only the files that this process looks at.
+	cases, _ := filepath.Glob(dir + "/testdata/*") // the patterns are valid
+	rules, _ := filepath.Glob(dir + "/*.rego")
+	for _, file := range slices.Concat(cases, rules, []string{tenon, wasm}) {
+		if _, err := os.Stat(file); err != nil {
+			t.Fatalf("%v: run `make build` first", err)
+		}
+	}
+	args := append([]string{"plugin", "test", dir, "--wasm", wasm}, flags...)
+	if output, err := exec.CommandContext(t.Context(), tenon, args...).CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, output)
 	}
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/tenon/tenon/host/internal/manifest"
 	"github.com/tenon/tenon/host/internal/plugin"
 	"github.com/tenon/tenon/host/internal/render"
+	"github.com/tenon/tenon/sdk/abi"
 )
 
 type renderOptions struct {
@@ -82,7 +83,7 @@ func (o *renderOptions) run(cmd *cobra.Command) error {
 			return fmt.Errorf("--now: %w", err)
 		}
 	}
-	docs, err := manifest.Read(o.files, cmd.InOrStdin())
+	docs, err := manifest.Read(o.files, cmd.InOrStdin(), o.config)
 	if err != nil {
 		return err
 	}
@@ -109,15 +110,11 @@ func (o *renderOptions) run(cmd *cobra.Command) error {
 	if r.Config, err = o.readConfig(plugins); err != nil {
 		return err
 	}
-	inputs, err := r.Add(ctx, docs)
+	inputs, err := r.Add(docs)
 	if err != nil {
 		return err
 	}
-	for _, in := range inputs {
-		if in.Warning != "" {
-			_, _ = fmt.Fprintln(stderr, "warning:", in.Warning)
-		}
-	}
+	warn(stderr, inputs)
 
 	report, err := r.Settle(ctx)
 	if err != nil {
@@ -135,6 +132,20 @@ func (o *renderOptions) run(cmd *cobra.Command) error {
 		return err
 	}
 	return reportParents(stderr, report)
+}
+
+func warn(stderr io.Writer, inputs []render.Input) {
+	first := map[abi.Ref]string{}
+	for _, in := range inputs {
+		if in.Warning != "" {
+			_, _ = fmt.Fprintln(stderr, "warning:", in.Warning)
+		}
+		if source, repeated := first[in.Ref]; repeated {
+			_, _ = fmt.Fprintf(stderr, "warning: %s: %s is also at %s: this one is merged into it\n", in.Source, in.Ref, source)
+		} else {
+			first[in.Ref] = in.Source
+		}
+	}
 }
 
 func (o *renderOptions) readConfig(plugins []*catalog.Revision) (config.Config, error) {

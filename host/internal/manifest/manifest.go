@@ -19,14 +19,18 @@ type Document struct {
 }
 
 // Read returns the objects in files, in folders and, for "-", on stdin. Lists
-// are flattened and empty documents skipped.
-func Read(paths []string, stdin io.Reader) ([]Document, error) {
+// are flattened and empty documents skipped. A folder is read without the files
+// in except, such as the configuration that lies beside the objects.
+func Read(paths []string, stdin io.Reader, except ...string) ([]Document, error) {
 	var docs []Document
 	for _, path := range paths {
 		files := []string{path}
 		if info, err := os.Stat(path); path != "-" && err == nil && info.IsDir() {
 			if files, err = Find(path, ".yaml", ".yml", ".json"); err != nil {
 				return nil, err
+			}
+			for _, skipped := range except {
+				files = slices.DeleteFunc(files, func(file string) bool { return sameFile(file, skipped) })
 			}
 		}
 		for _, file := range files {
@@ -38,6 +42,12 @@ func Read(paths []string, stdin io.Reader) ([]Document, error) {
 		}
 	}
 	return docs, nil
+}
+
+func sameFile(a, b string) bool {
+	infoA, errA := os.Stat(a)
+	infoB, errB := os.Stat(b)
+	return errA == nil && errB == nil && os.SameFile(infoA, infoB)
 }
 
 // ToJSON converts one YAML or JSON document. It returns nil for an empty one.

@@ -16,6 +16,7 @@ import (
 	"github.com/tenon/tenon/host/internal/catalog"
 	"github.com/tenon/tenon/host/internal/config"
 	"github.com/tenon/tenon/host/internal/manifest"
+	"github.com/tenon/tenon/host/internal/object"
 	"github.com/tenon/tenon/host/internal/policy"
 )
 
@@ -61,7 +62,7 @@ func (s *Suite) Run(ctx context.Context, name string, data []byte) (v Verdict, e
 	line := 1 + bytes.Count(archive.Comment, []byte("\n"))
 	for i, section := range archive.Files {
 		if section.Name != "want" {
-			err = c.set(ctx, section, line)
+			err = c.set(section, line)
 		} else if archive.Files[i].Data, err = c.settle(ctx); err != nil {
 			err = fmt.Errorf("%s:%d: %w", name, line, err)
 		}
@@ -91,7 +92,7 @@ type caseRun struct {
 }
 
 // set applies the section whose marker is on that line.
-func (c *caseRun) set(ctx context.Context, section txtar.File, line int) (err error) {
+func (c *caseRun) set(section txtar.File, line int) (err error) {
 	// With the lines before it, errors count from the top of the file.
 	placed := append(bytes.Repeat([]byte("\n"), line), section.Data...)
 	word := string(bytes.TrimSpace(section.Data))
@@ -103,7 +104,7 @@ func (c *caseRun) set(ctx context.Context, section txtar.File, line int) (err er
 		docs, err := manifest.Parse(c.name, placed)
 		if err == nil {
 			c.given = append(c.given, section.Data...)
-			_, err = c.Add(ctx, docs)
+			_, err = c.Add(docs)
 		}
 		return err
 	case name == "now":
@@ -138,6 +139,14 @@ func (c *caseRun) settle(ctx context.Context) ([]byte, error) {
 	for _, parent := range report.Parents {
 		if c.log.WriteString(parent.Log); parent.Trapped {
 			return nil, errors.New(parent.String())
+		}
+	}
+	for _, change := range report.Changes {
+		if change.After == nil {
+			continue
+		}
+		if err := c.checkKeys(change.Ref, object.Encode(change.After)); err != nil {
+			return nil, fmt.Errorf("the plugin writes what its CRD would drop: %w", err)
 		}
 	}
 	if c.reconciled = c.reconciled || len(report.Parents) > 0; !c.reconciled {

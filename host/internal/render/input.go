@@ -5,7 +5,6 @@ import (
 	"context"
 	"encoding/base64"
 	"fmt"
-	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -24,26 +23,6 @@ const TargetKey = "tenon.dev/target"
 // clusterKey is how kcp tells the workspace of an object.
 const clusterKey = "kcp.io/cluster"
 
-// kind is one version of a custom resource.
-type kind struct {
-	group, version, name string
-	// schema is set for a kind that a plugin defines.
-	schema gjson.Result
-}
-
-func (r *Renderer) define(crd []byte, ours bool) {
-	spec := gjson.GetBytes(crd, "spec")
-	group, name := spec.Get("group").Str, spec.Get("names.kind").Str
-	r.World.Define(group, name, spec.Get("scope").Str != "Cluster")
-	for _, version := range spec.Get("versions").Array() {
-		k := &kind{group: group, version: version.Get("name").Str, name: name}
-		if ours {
-			k.schema = version.Get("schema.openAPIV3Schema")
-		}
-		r.kinds = append(r.kinds, k)
-	}
-}
-
 // Input is an object that was added to the world.
 type Input struct {
 	Source string
@@ -53,7 +32,7 @@ type Input struct {
 }
 
 // Add puts objects into the world as a user wrote them. One that is there already is merge-patched.
-func (r *Renderer) Add(ctx context.Context, docs []manifest.Document) ([]Input, error) {
+func (r *Renderer) Add(docs []manifest.Document) ([]Input, error) {
 	for _, doc := range docs {
 		if gjson.GetBytes(doc.JSON, "kind").Str == "CustomResourceDefinition" {
 			r.define(doc.JSON, false)
@@ -62,14 +41,14 @@ func (r *Renderer) Add(ctx context.Context, docs []manifest.Document) ([]Input, 
 	added := make([]Input, len(docs))
 	for i, doc := range docs {
 		var err error
-		if added[i], err = r.add(ctx, doc); err != nil {
+		if added[i], err = r.add(doc); err != nil {
 			return nil, fmt.Errorf("%s: %w", doc.Source, err)
 		}
 	}
 	return added, nil
 }
 
-func (r *Renderer) add(ctx context.Context, doc manifest.Document) (in Input, err error) {
+func (r *Renderer) add(doc manifest.Document) (in Input, err error) {
 	fields, err := object.Map(doc.JSON)
 	if err != nil {
 		return in, err
@@ -95,17 +74,13 @@ func (r *Renderer) add(ctx context.Context, doc manifest.Document) (in Input, er
 	case known:
 		ref.Namespace = cmp.Or(ref.Namespace, "default")
 	}
-	if err := cmp.Or(object.Validate(ref, true), r.checkFields(ref, doc.JSON), checkTimes(metadata), checkSecret(ref, doc.JSON)); err != nil {
+	if err := cmp.Or(object.Validate(ref, true), r.checkKeys(ref, doc.JSON), checkTimes(metadata), checkSecret(ref, doc.JSON)); err != nil {
 		return in, err
 	}
 
 	delete(annotations, TargetKey)
 	delete(metadata, "resourceVersion")
 	fields["apiVersion"], metadata["namespace"] = ref.APIVersion, ref.Namespace
-	if live, _ := r.World.Get(ctx, ref); live == nil && ref.Target.Path != "" && annotations[clusterKey] == nil && r.Reconciles(ref) {
-		// A plugin may rely on it: kcp sets it on everything.
-		metadata["annotations"] = with(annotations, clusterKey, clusterName(ref.Target.Path))
-	}
 	in.Source, in.Ref = doc.Source, ref
 	return in, r.World.Put(ref.Target, object.Encode(fields))
 }
@@ -119,7 +94,7 @@ func clusterName(path string) string {
 	return inventory.Hash([]byte(path))
 }
 
-// stampCluster gives a parent that a plugin made in kcp the annotation that an input gets.
+// stampCluster gives a parent in kcp the annotation that kcp puts on everything.
 func (r *Renderer) stampCluster(ctx context.Context, ref abi.Ref) error {
 	live, err := r.World.Get(ctx, ref)
 	if err != nil || live == nil || ref.Target.Path == "" || live.Annotations[clusterKey] != "" {
@@ -129,45 +104,6 @@ func (r *Renderer) stampCluster(ctx context.Context, ref abi.Ref) error {
 		Namespace: live.Namespace, Name: live.Name, Annotations: map[string]string{clusterKey: clusterName(ref.Target.Path)},
 	}}
 	return r.World.Put(ref.Target, object.Encode(stamp.Map()))
-}
-
-func with(fields map[string]any, key string, value any) map[string]any {
-	all := map[string]any{key: value}
-	maps.Copy(all, fields)
-	return all
-}
-
-// versionsOf returns the apiVersions that fit one which is only a group.
-func (r *Renderer) versionsOf(ref abi.Ref) (complete []string) {
-	for _, k := range r.kinds {
-		if k.group == ref.APIVersion && k.name == ref.Kind {
-			complete = append(complete, k.group+"/"+k.version)
-		}
-	}
-	for _, p := range r.plugins {
-		for _, parent := range p.Parents {
-			if strings.HasPrefix(parent.APIVersion, ref.APIVersion+"/") && parent.Kind == ref.Kind {
-				complete = append(complete, parent.APIVersion)
-			}
-		}
-	}
-	slices.Sort(complete)
-	return slices.Compact(complete)
-}
-
-// checkFields refuses a top-level key that a plugin's kind does not have.
-func (r *Renderer) checkFields(ref abi.Ref, document []byte) error {
-	for _, k := range r.kinds {
-		if !k.schema.Exists() || k.group+"/"+k.version != ref.APIVersion || k.name != ref.Kind {
-			continue
-		}
-		for _, key := range slices.Sorted(maps.Keys(gjson.ParseBytes(document).Map())) {
-			if !slices.Contains([]string{"apiVersion", "kind", "metadata", "spec", "status"}, key) {
-				return fmt.Errorf("unknown key %q in %s", key, ref)
-			}
-		}
-	}
-	return nil
 }
 
 func checkTimes(metadata map[string]any) error {

@@ -31,7 +31,8 @@ func (c *caseRun) describe(report *Report) ([]byte, error) {
 		switch {
 		case change.After == nil && change.Verb != "delete":
 			fmt.Fprintf(&text, "gone %s\n", ref)
-		case !reflect.DeepEqual(legible(ref.Target, change.Before), legible(ref.Target, change.After)):
+		case !reflect.DeepEqual(legible(ref.Target, change.Before), legible(ref.Target, change.After)),
+			change.After.IsSecret() && !reflect.DeepEqual(change.Before.Data(), change.After.Data()): // a renewed token
 			fmt.Fprintf(&text, "%s %s\n", change.Verb, ref)
 		}
 		key := inventory.Key{Group: ref.Group(), Name: ref.String()}
