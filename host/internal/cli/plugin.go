@@ -14,6 +14,7 @@ import (
 	"github.com/tenon/tenon/host/internal/object"
 	"github.com/tenon/tenon/host/internal/plugin"
 	"github.com/tenon/tenon/host/internal/render"
+	"github.com/tenon/tenon/host/internal/sandbox"
 )
 
 func newPluginCommand() *cobra.Command {
@@ -42,7 +43,7 @@ func newPluginCommand() *cobra.Command {
 }
 
 func newPluginBuildCommand() *cobra.Command {
-	var output string
+	var output, module string
 	cmd := onPolicyDir(&cobra.Command{
 		Use:   "build [DIR]",
 		Short: "Compile a folder of CUE and Go into a plugin file",
@@ -53,9 +54,12 @@ folder of a running host.`,
   tenon plugin build my-plugin
 
   # Install it into a host that runs with --plugins plugins
-  tenon plugin build my-plugin -o plugins/`,
+  tenon plugin build my-plugin -o plugins/
+
+  # Use a module compiled from another language
+  tenon plugin build my-plugin --module guest.wasm`,
 	}, func(cmd *cobra.Command, dir string) error {
-		data, err := plugin.Build(cmd.Context(), dir, cmd.ErrOrStderr())
+		data, err := buildPlugin(cmd, dir, module)
 		if err != nil {
 			return err
 		}
@@ -71,7 +75,23 @@ folder of a running host.`,
 		return err
 	})
 	cmd.Flags().StringVarP(&output, "output", "o", "", "`file` or folder to write to (default: NAME.wasm)")
+	cmd.Flags().StringVar(&module, "module", "", "WebAssembly `file` to use instead of compiling Go")
+	_ = cmd.MarkFlagFilename("module", "wasm") // the flag exists
 	return cmd
+}
+
+func buildPlugin(cmd *cobra.Command, dir, module string) ([]byte, error) {
+	if module == "" {
+		return plugin.Build(cmd.Context(), dir, cmd.ErrOrStderr())
+	}
+	wasm, err := catalog.ReadFile(module)
+	if err != nil {
+		return nil, err
+	}
+	if err := sandbox.Validate(wasm); err != nil {
+		return nil, fmt.Errorf("%s: %w", module, err)
+	}
+	return plugin.Embed(dir, wasm)
 }
 
 // pluginPath is the file that --output means, which may be empty or a folder.
