@@ -10,9 +10,9 @@ import "tenon.dev/schemas/tenon"
 	categories: ["tenon"]
 }
 
-#Ready: {name: "Ready", jsonPath: #".status.conditions[?(@.type=="Ready")].status"#}
-#Message: {name: "Message", jsonPath: #".status.conditions[?(@.type=="Ready")].message"#}
-#Age: {name: "Age", jsonPath: ".metadata.creationTimestamp", type: "date"}
+_ready: {name: "Ready", jsonPath: #".status.conditions[?(@.type=="Ready")].status"#}
+_message: {name: "Message", jsonPath: #".status.conditions[?(@.type=="Ready")].message"#}
+_age: {name: "Age", jsonPath: ".metadata.creationTimestamp", type: "date"}
 
 #Reference: {
 	namespace!: tenon.#DNSLabel
@@ -57,7 +57,7 @@ import "tenon.dev/schemas/tenon"
 	kind:        "Plugin"
 	plural:      "plugins"
 	description: "A plugin to pull from a registry and run. It has the plugin's name."
-	columns: [{name: "Version", jsonPath: ".status.version"}, #Ready, #Message, #Age, {name: "Digest", jsonPath: ".status.digest", priority: 1}]
+	columns: [{name: "Version", jsonPath: ".status.version"}, _ready, _message, _age, {name: "Digest", jsonPath: ".status.digest", priority: 1}]
 	spec: #PluginSpec
 	status: {
 		tenon.#Status
@@ -79,7 +79,7 @@ import "tenon.dev/schemas/tenon"
 	kind:        "Policy"
 	plural:      "policies"
 	description: "Rego and data that add to the host's policies."
-	columns: [#Ready, #Message, #Age]
+	columns: [_ready, _message, _age]
 	spec: {
 		// One Rego module.
 		rego?: string
