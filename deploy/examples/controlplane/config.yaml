@@ -1,0 +1,9 @@
+scheduler:
+  purposeMappings:
+    mcp:
+      template:
+        metadata:
+          namespace: default
+        spec:
+          profile: small
+          tenancy: Exclusive
