@@ -7,6 +7,7 @@ exempt_source contains source if {
 	some source in input.sources
 	source.kind == "Secret"
 	source.target == "parent"
+	startswith(source.path, "$cluster/")
 	lib.reaches_kubeconfig(source.namespace, source.name)
 }
 

@@ -50,11 +50,13 @@ test_a_deleted_request_may_only_clean_its_cluster if {
 	not allowed(object.union(read("Secret", "fleet", "theirs-kubeconfig"), deleting))
 }
 
-draws_on(kind, target, namespace, name) if {
+draws_on(kind, target, namespace, name) if draws_on_part(kind, target, namespace, name, "$cluster/server")
+
+draws_on_part(kind, target, namespace, name, path) if {
 	write := {
 		"target": "parent", "adopting": false,
 		"object": {"apiVersion": "v1", "kind": "Secret", "metadata": {"name": "s", "namespace": "team"}},
-		"sources": [{"kind": kind, "target": target, "namespace": namespace, "name": name, "key": ""}],
+		"sources": [{"kind": kind, "target": target, "namespace": namespace, "name": name, "key": "", "path": path}],
 	}
 	count(apply.deny) == 0 with input as object.union(request, write) with tenon.list as cluster_requests
 }
@@ -62,6 +64,7 @@ draws_on(kind, target, namespace, name) if {
 test_a_kubeconfig_draws_only_on_its_cluster if {
 	draws_on("Secret", "parent", "fleet", "granted-kubeconfig")
 	draws_on("ServiceAccount", "secret:fleet/granted-kubeconfig", "accessrequests", "x")
+	not draws_on_part("Secret", "parent", "fleet", "granted-kubeconfig", "$user/token")
 	not draws_on("Secret", "parent", "fleet", "theirs-kubeconfig")
 	not draws_on("ServiceAccount", "secret:fleet/theirs-kubeconfig", "accessrequests", "x")
 	not draws_on("ServiceAccount", "secret:fleet/granted-kubeconfig", "kube-system", "x")
