@@ -10,8 +10,8 @@ import (
 
 // Request is a call to the Kubernetes API, with its path taken apart.
 type Request struct {
-	Method, Path string
-	Query        url.Values
+	Method, Path, Accept string
+	Query                url.Values
 	// Cluster is the x of kcp's /clusters/x.
 	Cluster string
 	// Resource is empty for discovery and other paths that name no objects.
@@ -24,7 +24,7 @@ type Request struct {
 
 // ParseRequest takes r's URL apart. It does not read the body.
 func ParseRequest(r *http.Request) Request {
-	q := Request{Method: r.Method, Path: r.URL.Path, Query: r.URL.Query()}
+	q := Request{Method: r.Method, Path: r.URL.Path, Accept: r.Header.Get("Accept"), Query: r.URL.Query()}
 	parts := strings.Split(strings.Trim(q.Path, "/"), "/")
 	next := func() (part string) {
 		if len(parts) > 0 {
