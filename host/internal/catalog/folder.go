@@ -19,11 +19,12 @@ func Files(path string) ([]string, error) {
 }
 
 // OpenDir opens the plugins in a folder. With an error, it still returns those that are sound.
+// Each has its Digest only after Configure or Load.
 func OpenDir(dir, cacheDir string) (revisions []*Revision, err error) {
 	files, err := Files(dir)
 	from := map[string]string{}
 	for _, file := range files {
-		switch r, fault := OpenFile(file, cacheDir); {
+		switch r, fault := peekFile(file, cacheDir); {
 		case fault != nil:
 			err = errors.Join(err, fault)
 		case from[r.Name] != "":

@@ -24,6 +24,8 @@ type Revision struct {
 
 	schema   func() (*schema.Schema, error)
 	cacheDir string
+	// rest, if set, reads the code and the Digest, once.
+	rest func() error
 
 	mu     sync.Mutex
 	wasm   []byte
@@ -37,11 +39,15 @@ func Open(data []byte, cacheDir string) (*Revision, error) {
 	if err != nil {
 		return nil, err
 	}
+	return revisionOf(file, cacheDir), nil
+}
+
+func revisionOf(file *plugin.File, cacheDir string) *Revision {
 	sources := file.Sources
 	return &Revision{
 		Manifest: file.Manifest, Digest: file.Digest, cacheDir: cacheDir, wasm: file.Wasm,
 		schema: sync.OnceValues(func() (*schema.Schema, error) { return schema.Compile(sources) }),
-	}, nil
+	}
 }
 
 // ReadFile returns the bytes of a plugin file, unless it is past the limit.
@@ -78,9 +84,52 @@ func OpenFile(path, cacheDir string) (*Revision, error) {
 	return r, nil
 }
 
+// peekFile is OpenFile for a plugin that may never run. Reading and hashing its
+// code costs more than a short run does, so that waits for Configure or Load.
+func peekFile(path, cacheDir string) (*Revision, error) {
+	f, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer func() { _ = f.Close() }()
+	info, err := f.Stat()
+	if err != nil {
+		return nil, err
+	}
+	file, err := plugin.Peek(f, info.Size())
+	if err != nil {
+		return nil, fmt.Errorf("%s: %w", path, err)
+	}
+	r := revisionOf(file, cacheDir)
+	r.rest = sync.OnceValue(func() error {
+		whole, err := OpenFile(path, cacheDir)
+		if err != nil {
+			return err
+		}
+		if now, err := os.Stat(path); err != nil || !os.SameFile(info, now) || !now.ModTime().Equal(info.ModTime()) {
+			return fmt.Errorf("%s changed while it was in use: try again", path)
+		}
+		r.mu.Lock()
+		defer r.mu.Unlock()
+		r.Digest, r.wasm = whole.Digest, whole.wasm
+		return nil
+	})
+	return r, nil
+}
+
+func (r *Revision) complete() error {
+	if r.rest == nil {
+		return nil
+	}
+	return r.rest()
+}
+
 // Configure returns the plugin with a configuration, which may be nil. It fails
 // if the plugin's CUE does; what is wrong with the configuration is in ConfigError.
 func (r *Revision) Configure(configuration []byte) (*engine.Plugin, error) {
+	if err := r.complete(); err != nil {
+		return nil, err
+	}
 	s, err := r.schema()
 	if err != nil {
 		return nil, fmt.Errorf("the CUE of plugin %q: %w", r.Name, err)
@@ -97,6 +146,9 @@ func (r *Revision) Load(ctx context.Context) error {
 }
 
 func (r *Revision) load(ctx context.Context) (*sandbox.Module, error) {
+	if err := r.complete(); err != nil {
+		return nil, err
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	if r.module != nil || r.failed != nil {

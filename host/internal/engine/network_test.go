@@ -21,13 +21,15 @@ type network struct {
 	// life tells a pass whether its host has crashed since.
 	life int
 	salt uint64
+	// blind says that a list failed.
+	blind bool
 }
 
 // readFails draws no random number, as a slow machine repeats reads.
 func (n *network) readFails(verb string, ref abi.Ref) bool {
 	hash := fnv.New32a()
 	_, _ = hash.Write(fmt.Append(nil, n.salt, verb, ref))
-	return n.faulty && hash.Sum32()%40 == 0
+	return n.faulty && hash.Sum32()%20 == 0
 }
 
 func (n *network) Get(_ context.Context, ref abi.Ref) (*object.Object, error) {
@@ -46,6 +48,7 @@ func (n *network) Confirm(_ context.Context, ref abi.Ref) (*object.Object, error
 
 func (n *network) List(_ context.Context, ref abi.Ref, filter *object.Filter) (objects []*object.Object, _ error) {
 	if n.readFails("list", ref) {
+		n.blind = true
 		return nil, errDown
 	}
 	for key, o := range n.cache {
@@ -70,8 +73,10 @@ func (n *network) Delete(ctx context.Context, ref abi.Ref, uid, version string) 
 }
 
 func (n *network) send(ref abi.Ref, request func() (*object.Object, error)) (*object.Object, error) {
-	if n.faulty && n.oneIn(5) {
+	for n.faulty && n.depth < 3 && n.oneIn(2) {
+		n.depth++
 		n.step() // others get in between two requests
+		n.depth--
 	}
 	if n.life != n.crashes || n.faulty && n.oneIn(15) {
 		return nil, errDown
@@ -81,7 +86,7 @@ func (n *network) send(ref abi.Ref, request func() (*object.Object, error)) (*ob
 	result, err := request()
 	for _, change := range n.Changes() {
 		n.log("%s: %s %s", n.parent.Name, change.Verb, change.Ref)
-		n.checkChange(n.parent, change)
+		n.checkChange(change)
 	}
 	n.checkWorld()
 	switch {
@@ -90,7 +95,7 @@ func (n *network) send(ref abi.Ref, request func() (*object.Object, error)) (*ob
 		n.crashes++
 		n.refreshAll()
 		return nil, errDown
-	case n.faulty && n.oneIn(10):
+	case n.faulty && n.oneIn(6):
 		n.log("the reply is lost")
 		return nil, errDown
 	case err == nil:

@@ -20,7 +20,7 @@ import (
 //
 //	go test ./host/internal/engine -run Simulation -seeds 5000
 //	go test ./host/internal/engine -run 'SimulationOfFaults/^1234$' -seeds 5000
-var seeds = flag.Int("seeds", 30, "how many histories the simulation tries")
+var seeds = flag.Int("seeds", 60, "how many histories the simulation tries")
 
 func TestSimulationOfFaults(t *testing.T) {
 	for seed := range *seeds {
@@ -28,19 +28,19 @@ func TestSimulationOfFaults(t *testing.T) {
 			t.Parallel()
 			s := simulate(t, seed)
 			s.faulty = true
-			s.run(200)
+			s.run(100)
 		})
 	}
 }
 
 func TestSimulationOfACrashAtEachWrite(t *testing.T) {
-	for seed := range max(*seeds/30, 1) {
+	for seed := range max(*seeds/60, 1) {
 		t.Run(fmt.Sprint(seed), func(t *testing.T) {
 			t.Parallel()
 			for write := 1; ; write++ {
 				s := simulate(t, seed)
 				s.crashAt = write
-				if s.run(30); s.crashes == 0 {
+				if s.run(20); s.crashes == 0 {
 					return
 				}
 			}
@@ -55,6 +55,10 @@ type simulation struct {
 	faulty  bool
 	crashAt int
 	crashes int
+	depth   int
+	// focus is the part of the menu that this history uses. Few objects make for many races.
+	focus   []int
+	placing bool
 	cache   map[inventory.Key]*object.Object
 	// busy holds the parents with a pass under way, and foreign the UIDs of others' objects.
 	busy, foreign map[string]bool
@@ -62,7 +66,7 @@ type simulation struct {
 }
 
 var (
-	parents = []abi.Ref{app, appRef("two"), appRef("three")}
+	parents = []abi.Ref{app, appRef("two"), appRef("three"), appRef("four")}
 	// lent belongs to someone else. Each parent may set a field on it.
 	lent = configMap("lent")
 )
@@ -128,7 +132,11 @@ func simulate(t *testing.T, seed int) *simulation {
 	}
 	s.fixture = setUp(narrator{t, s})
 	s.runs(simulated)
-	s.Kind.Finalize = seed%2 == 1
+	s.Kind.Finalize, s.placing = s.oneIn(2), seed%2 == 0
+	s.focus = s.random.Perm(len(menu("", "")))[:pick(s, 2, 3, 4)]
+	if seed%10 == 0 {
+		s.focus = s.random.Perm(len(menu("", "")))
+	}
 	s.put(lent, `{"data":{"k":"theirs"}}`)
 	for _, parent := range parents {
 		s.edit(parent, abi.Complete)
@@ -157,8 +165,8 @@ func (s *simulation) oneIn(n int) bool { return s.random.IntN(n) == 0 }
 func pick[T any](s *simulation, items ...T) T { return items[s.random.IntN(len(items))] }
 
 func (s *simulation) edit(parent abi.Ref, outcome abi.Outcome) {
-	next := spec{Value: pick(s, "x", "y"), Placed: !s.oneIn(3), Outcome: outcome}
-	for i := range menu("", "") {
+	next := spec{Value: pick(s, "x", "y"), Placed: s.placing && !s.oneIn(3), Outcome: outcome}
+	for _, i := range s.focus {
 		if s.oneIn(2) {
 			next.Wants = append(next.Wants, i)
 		}
@@ -169,7 +177,7 @@ func (s *simulation) edit(parent abi.Ref, outcome abi.Outcome) {
 
 func (s *simulation) step() {
 	parent := pick(s, parents...)
-	child := pick(s, menu(parent.Name, "")[:7]...)
+	child := menu(parent.Name, "")[pick(s, s.focus...)]
 	live := s.live(child.Ref)
 	switch n := s.random.IntN(24); {
 	case n < 12:
@@ -185,7 +193,7 @@ func (s *simulation) step() {
 		s.refreshAll()
 	case n == 19:
 		s.refresh(child.Ref)
-	case live == nil || s.foreign[live.UID] || child.Holder.Prefix != "" && !child.Holder.Label:
+	case live == nil || child.Ref == lent || s.foreign[live.UID] || child.Holder.Prefix != "" && !child.Holder.Label:
 	case n == 20 && child.Create == abi.CreateAlways:
 		s.log("someone edits %s", child.Ref.Name)
 		s.put(child.Ref, `{"data":{"k":"drifted"}}`)
@@ -224,11 +232,11 @@ func (s *simulation) reconcile(ref abi.Ref) (outcome engine.Outcome) {
 func ownerOf(parent abi.Ref) inventory.Owner { return inventory.OwnerOf("demo", located(parent)) }
 
 // checkChange judges a write of a pass by the parent that the pass saw.
-func (s *simulation) checkChange(parent *object.Object, change memory.Change) {
+func (n *network) checkChange(change memory.Change) {
 	if change.Before == nil || change.Ref.Kind == app.Kind {
 		return
 	}
-	name := change.Ref.Name
+	parent, name := n.parent, change.Ref.Name
 	_, ours := ownerOf(parent.Ref(home)).MarkOn(change.Before)
 	isOthers := func(claim string) bool { return claim != claimPrefix+parent.Name }
 	isIt := func(w abi.Write) bool { return w.Ref.Name == name }
@@ -243,11 +251,11 @@ func (s *simulation) checkChange(parent *object.Object, change memory.Change) {
 		fault = "deleted what is also another's"
 	case strings.HasSuffix(name, "-retained"):
 		fault = "deleted what is retained"
-	case !parent.Deleting() && (specOf(parent).Outcome != abi.Complete || slices.ContainsFunc(wanted(parent), isIt)):
+	case !parent.Deleting() && (n.blind || specOf(parent).Outcome != abi.Complete || slices.ContainsFunc(wanted(parent), isIt)):
 		fault = "deleted what it may still want"
 	}
 	if fault != "" {
-		s.t.Fatalf("%s %s: %s", parent.Name, fault, name)
+		n.t.Fatalf("%s %s: %s", parent.Name, fault, name)
 	}
 }
 

@@ -84,7 +84,7 @@ func compile(ctx context.Context, dir string) ([]byte, error) {
 }
 
 func attach(wasm []byte, m *Manifest, src schema.Sources) ([]byte, error) {
-	module, _, err := split(wasm)
+	size, _, err := split(bytes.NewReader(wasm), int64(len(wasm)))
 	if err != nil {
 		return nil, err
 	}
@@ -96,7 +96,7 @@ func attach(wasm []byte, m *Manifest, src schema.Sources) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	file := appendSection(appendSection(bytes.Clone(module), cueSection, sources), manifestSection, manifest)
+	file := appendSection(appendSection(bytes.Clone(wasm[:size]), cueSection, sources), manifestSection, manifest)
 	if len(file) > MaxSize {
 		return nil, fmt.Errorf("the plugin would be larger than %d MiB", MaxSize>>20)
 	}

@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 
 	"github.com/tenon/tenon/host/internal/schema"
 	"github.com/tenon/tenon/sdk/abi"
@@ -14,6 +15,8 @@ import (
 
 // MaxSize bounds a plugin file.
 const MaxSize = 64 << 20
+
+const maxSections = 1000
 
 // The custom sections of a plugin file. They come last, so a file that is cut
 // short anywhere lacks one.
@@ -37,84 +40,111 @@ type File struct {
 
 // Parse reads a plugin file and checks its manifest. It evaluates no CUE.
 func Parse(data []byte) (*File, error) {
-	module, sections, err := split(data)
+	f, size, err := read(bytes.NewReader(data), int64(len(data)))
 	if err != nil {
 		return nil, err
 	}
+	f.Digest, f.Wasm = fmt.Sprintf("sha256:%x", sha256.Sum256(data)), data[:size:size]
+	return f, nil
+}
+
+// Peek is Parse without reading the code, and so without Digest and Wasm.
+func Peek(r io.ReaderAt, size int64) (*File, error) {
+	f, _, err := read(r, size)
+	return f, err
+}
+
+func read(r io.ReaderAt, size int64) (f *File, moduleSize int64, _ error) {
+	moduleSize, sections, err := split(r, size)
+	if err != nil {
+		return nil, 0, err
+	}
 	for _, name := range []string{manifestSection, cueSection} {
 		if sections[name] == nil {
-			return nil, fmt.Errorf("no %s section: the file is incomplete, or was not made by `tenon plugin build`", name)
+			return nil, 0, fmt.Errorf("no %s section: the file is incomplete, or was not made by `tenon plugin build`", name)
 		}
 	}
-	f := &File{Digest: fmt.Sprintf("sha256:%x", sha256.Sum256(data)), Wasm: module}
+	f = new(File)
+	if err := f.Manifest.decode(sections[manifestSection]); err != nil {
+		return nil, 0, fmt.Errorf("%s: %w", manifestSection, err)
+	}
+	if err = json.Unmarshal(sections[cueSection], &f.Sources); err == nil {
+		err = f.Sources.Check()
+	}
+	if err != nil {
+		return nil, 0, fmt.Errorf("%s: %w", cueSection, err)
+	}
+	return f, moduleSize, nil
+}
 
+func (m *Manifest) decode(data []byte) error {
 	// The version comes first, since another one may have other fields.
 	var head struct {
 		ABI int `json:"abi"`
 	}
-	if err := json.Unmarshal(sections[manifestSection], &head); err != nil {
-		return nil, fmt.Errorf("%s: %w", manifestSection, err)
+	if err := json.Unmarshal(data, &head); err != nil {
+		return err
 	}
 	if head.ABI != abi.Version {
-		return nil, fmt.Errorf("the plugin is built for ABI version %d, and this host has version %d", head.ABI, abi.Version)
+		return fmt.Errorf("the plugin is built for ABI version %d, and this host has version %d", head.ABI, abi.Version)
 	}
-	decoder := json.NewDecoder(bytes.NewReader(sections[manifestSection]))
+	decoder := json.NewDecoder(bytes.NewReader(data))
 	decoder.DisallowUnknownFields()
-	if err := decoder.Decode(&f.Manifest); err != nil {
-		return nil, fmt.Errorf("%s: %w", manifestSection, err)
+	if err := decoder.Decode(m); err != nil {
+		return err
 	}
-	if err := f.Manifest.check(); err != nil {
-		return nil, fmt.Errorf("%s: %w", manifestSection, err)
-	}
-	if err := json.Unmarshal(sections[cueSection], &f.Sources); err != nil {
-		return nil, fmt.Errorf("%s: %w", cueSection, err)
-	}
-	if err := f.Sources.Check(); err != nil {
-		return nil, fmt.Errorf("%s: %w", cueSection, err)
-	}
-	return f, nil
+	return m.check()
 }
 
-// split separates a module from Tenon's sections.
-func split(data []byte) (module []byte, sections map[string][]byte, err error) {
-	if len(data) > MaxSize {
-		return nil, nil, fmt.Errorf("the file is larger than %d MiB", MaxSize>>20)
+// split reads Tenon's sections, and finds where the module before them ends.
+func split(r io.ReaderAt, size int64) (moduleSize int64, sections map[string][]byte, _ error) {
+	if size > MaxSize {
+		return 0, nil, fmt.Errorf("the file is larger than %d MiB", MaxSize>>20)
 	}
-	rest, ok := bytes.CutPrefix(data, []byte(wasmHeader))
-	if !ok {
-		return nil, nil, errors.New("not a WebAssembly module")
+	// Room for a section's id and size, and for the name of one of ours.
+	var buffer [48]byte
+	if n, _ := r.ReadAt(buffer[:len(wasmHeader)], 0); string(buffer[:n]) != wasmHeader {
+		return 0, nil, errors.New("not a WebAssembly module")
 	}
-	module, sections = data, map[string][]byte{}
-	for len(rest) > 0 {
-		start, id := len(data)-len(rest), rest[0]
-		var body []byte
-		if body, rest, ok = cutSized(rest[1:]); !ok {
-			return nil, nil, fmt.Errorf("the file is incomplete: it ends inside the section at byte %d", start)
+	moduleSize, sections = size, map[string][]byte{}
+	for count, start := 1, int64(len(wasmHeader)); start < size; count++ {
+		if count > maxSections {
+			return 0, nil, fmt.Errorf("the file has more than %d sections", maxSections)
 		}
-		name, content, _ := cutSized(body)
-		ours := id == 0 && (string(name) == cueSection || string(name) == manifestSection)
-		switch {
-		case ours && sections[string(name)] != nil:
-			return nil, nil, fmt.Errorf("more than one %s section", name)
+		head := buffer[:min(int64(len(buffer)), size-start)]
+		if n, err := r.ReadAt(head, start); n < len(head) {
+			return 0, nil, err
+		}
+		length, n := binary.Uvarint(head[1:])
+		body := start + 1 + int64(n)
+		if n <= 0 || length > uint64(size-body) {
+			return 0, nil, fmt.Errorf("the file is incomplete: it ends inside the section at byte %d", start)
+		}
+		end := body + int64(length)
+		name, skip := leadingName(head[1+n : min(int64(len(head)), end-start)])
+		switch ours := head[0] == 0 && (name == cueSection || name == manifestSection); {
+		case ours && sections[name] != nil:
+			return 0, nil, fmt.Errorf("more than one %s section", name)
 		case ours:
-			if len(sections) == 0 {
-				module = data[:start:start]
+			moduleSize, sections[name] = min(moduleSize, start), make([]byte, end-body-skip)
+			if n, err := r.ReadAt(sections[name], body+skip); n < len(sections[name]) {
+				return 0, nil, err
 			}
-			sections[string(name)] = content
 		case len(sections) > 0:
-			return nil, nil, fmt.Errorf("%s and %s must be the last sections", cueSection, manifestSection)
+			return 0, nil, fmt.Errorf("%s and %s must be the last sections", cueSection, manifestSection)
 		}
+		start = end
 	}
-	return module, sections, nil
+	return moduleSize, sections, nil
 }
 
-// cutSized cuts off a length and that many bytes.
-func cutSized(data []byte) (body, rest []byte, ok bool) {
-	size, n := binary.Uvarint(data)
-	if n <= 0 || size > uint64(len(data)-n) {
-		return nil, nil, false
+// leadingName returns the name that starts a custom section, and the bytes it takes.
+func leadingName(body []byte) (name string, size int64) {
+	length, n := binary.Uvarint(body)
+	if n <= 0 || length > uint64(len(body)-n) {
+		return "", 0
 	}
-	return data[n : n+int(size)], data[n+int(size):], true
+	return string(body[n : n+int(length)]), int64(n) + int64(length)
 }
 
 func appendSized(dst, body []byte) []byte {

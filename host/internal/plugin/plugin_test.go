@@ -96,6 +96,7 @@ func TestManifestOfAnotherToolIsChecked(t *testing.T) {
 		`grants[0].verbs: "get" is not one of`:       edited(`"abi": 1`, `"abi": 1, "grants": [{"verbs": ["get"], "kinds": ["*"], "targets": ["host"]}]`),
 		"crds[0]: is not an apiextensions.k8s.io/v1": edited(`"abi": 1`, `"abi": 1, "crds": [{"object": {"kind": "ClusterRole"}}]`),
 		"more than one tenon.cue section":            sound + cue,
+		"more than 1000 sections":                    module + strings.Repeat(section("", ""), 1000),
 		"must be the last sections":                  sound + section("name", ""),
 		"tenon.cue: no plugin.cue":                   module + section("tenon.cue", "{}") + section("tenon.manifest", manifest),
 		"tenon.cue: the CUE is larger than 1 MiB":    module + section("tenon.cue", `{"plugin.cue": "`+strings.Repeat(" ", 1<<20)+`"}`) + section("tenon.manifest", manifest),
