@@ -11,13 +11,13 @@ DIST ?= dist
 DIST_BUILD ?= CGO_ENABLED=0 go build -trimpath
 STAMP = -ldflags "-s -w -X github.com/tenon/tenon/host/internal/cli.stampedVersion=$(VERSION)"
 
-.PHONY: demo dev bin/demo
+.PHONY: demo dev bin/demo bench
 .PHONY: install dist chart-rbac test-chart
 .PHONY: build test lint control-plane bin/tenon
 .DELETE_ON_ERROR:
 .SECONDEXPANSION:
 
-build: bin/tenon $(PLUGINS)
+build: bin/tenon $(PLUGINS) bin/bench/widget.wasm
 
 bin/tenon:
 	@test -e $@ || echo "building tenon (about 3 minutes with an empty Go cache)"
@@ -25,6 +25,9 @@ bin/tenon:
 
 bin/plugins/%.wasm: $$(wildcard plugins/$$*/*.go plugins/$$*/*.cue) $(PLUGIN_INPUTS) | bin/tenon
 	@bin/tenon plugin build plugins/$* -o $@
+
+bin/bench/%.wasm: $$(wildcard conformance/bench/$$*/*) $(PLUGIN_INPUTS) | bin/tenon
+	@bin/tenon plugin build conformance/bench/$* -o $@
 
 # Some shells leave the ~ of PREFIX=~/.local to make.
 install: ROOT = $(DESTDIR)$(patsubst ~/%,$(HOME)/%,$(PREFIX))
@@ -75,6 +78,10 @@ demo: build control-plane bin/demo
 
 dev: build control-plane bin/demo
 	@bin/demo -dev
+
+bench: build bin/controlplane bin/bench/probe.wasm
+	@go build -buildvcs=false -o bin/bench/ ./conformance/bench ./conformance/bench/operator
+	@bin/bench/bench $(BENCH)
 
 test: build control-plane
 	go test -timeout 30m ./...
