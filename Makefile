@@ -12,7 +12,8 @@ DIST_BUILD ?= CGO_ENABLED=0 go build -trimpath
 STAMP = -ldflags "-s -w -X github.com/tenon/tenon/host/internal/cli.stampedVersion=$(VERSION)"
 
 .PHONY: demo dev bin/demo bench
-.PHONY: install dist chart-rbac test-chart
+.PHONY: install dist chart-rbac
+.PHONY: conformance test-chart test-race
 .PHONY: build test lint control-plane bin/tenon
 .DELETE_ON_ERROR:
 .SECONDEXPANSION:
@@ -86,7 +87,37 @@ bench: build bin/controlplane bin/bench/probe.wasm
 test: build control-plane
 	go test -timeout 30m ./...
 
+# Go's ./... leaves out testdata, and the files that only a guest compiles.
+lint: GUESTS = ./sdk/... $(sort $(dir $(wildcard ./plugins/*/*.cue))) $(shell find ./host ./conformance -path '*/testdata/*' -name main.go -exec dirname {} +)
 lint:
 	go vet ./...
-	GOOS=wasip1 GOARCH=wasm go vet ./sdk/... ./plugins/...
+	GOOS=wasip1 GOARCH=wasm go vet $(GUESTS)
 	golangci-lint run
+	GOOS=wasip1 GOARCH=wasm golangci-lint run $(GUESTS)
+	cd conformance/controlplane && go vet ./... && golangci-lint run
+	cd conformance/crdgen && go vet ./... && golangci-lint run
+
+# Each package under conformance/, with the plugins that its chart gets.
+CHART_CASES ?= scheduler:scheduler openmcp:scheduler,deployable,accessrequest,controlplane k0rdent:providerinterface \
+	provider:managedprovider,provider bootstrap:bootstrap,managedprovider,provider
+
+# A package's own test plugins get their roles as anyone's plugin would.
+test-chart: build control-plane
+	@set -e; dir=$$(mktemp -d); trap 'rm -rf "$$dir"' EXIT; failed=0; \
+	for case in $(CHART_CASES); do \
+		package=conformance/$${case%:*}; \
+		helm template tenon deploy/chart --namespace tenon-system --set "plugins={$${case#*:}}" > "$$dir/chart.yaml"; \
+		for source in $$(find $$package -name plugin.cue -exec dirname {} +); do \
+			bin/tenon plugin build $$source -o "$$dir/plugin.wasm" > /dev/null; \
+			bin/tenon plugin rbac "$$dir/plugin.wasm" --service-account tenon-system/tenon >> "$$dir/chart.yaml"; \
+		done; \
+		TENON_TEST_HOST_MANIFEST="$$dir/chart.yaml" go test -count=1 -timeout 30m ./$$package || failed=1; \
+	done; exit $$failed
+
+# Tests kill their hosts, so a race shows in the detector's files and not in an exit code.
+test-race: build control-plane
+	go test -race -timeout 30m ./host/...
+	go build -race -buildvcs=false -o bin/tenon-race ./host/cmd/tenon
+	@dir=$$(mktemp -d); trap 'rm -rf "$$dir"' EXIT; \
+	GORACE="log_path=$$dir/race" TENON_TEST_HOST_BINARY="$(CURDIR)/bin/tenon-race" go test -count=1 -timeout 30m ./conformance/host; code=$$?; \
+	if cat "$$dir"/race.* 2> /dev/null; then echo "FAIL: the host has a data race" >&2; code=1; fi; exit $$code

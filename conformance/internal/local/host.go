@@ -96,8 +96,9 @@ func (h *Host) replace(file string, data []byte) error {
 }
 
 // Start runs the host, also after Stop or Kill. It does not wait for it to be ready.
+// TENON_TEST_HOST_BINARY names another build of tenon to run.
 func (h *Host) Start() error {
-	cmd := exec.Command(Bin("tenon"), append([]string{
+	cmd := exec.Command(cmp.Or(os.Getenv("TENON_TEST_HOST_BINARY"), Bin("tenon")), append([]string{
 		"run", "--kubeconfig", h.KubeconfigFile, "--namespace", h.Namespace,
 		"--name", fmt.Sprintf("tenon-%08x", crc32.ChecksumIEEE([]byte(h.dir))), // hosts that share a name share their plugins' records
 		"--plugins", h.PluginDir, "--policies", h.PolicyDir, "--config", h.ConfigFile,
