@@ -54,7 +54,7 @@ func TestBadGuestsGetAConditionAndPruneNothingWhileTheSchedulerWorks(t *testing.
 	// A parent whose plugin fails is still torn down, and one that is mended prunes.
 	f.Delete(f.kind.Named(f.ns, "panic"))
 	f.WaitGone(f.configMap("panic"))
-	f.ready("loop", "")
+	f.ready("loop", "number: 1")
 	f.WaitGone(f.configMap("loop"))
 }
 

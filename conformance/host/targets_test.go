@@ -77,7 +77,7 @@ func TestKubeconfigFromASecretRunsNoProgramNamesNoFileAndIsFollowed(t *testing.T
 		clusters: [{name: c, cluster: {server: "` + remote.Client.Config.Host + `"}}], users: [{name: u, user: {%s}}]}`
 	for _, step := range [][2]string{
 		{fmt.Sprintf(kubeconfig, `exec: {apiVersion: client.authentication.k8s.io/v1, interactiveMode: Never, command: touch, args: [`+marker+`]}`), "may not run a program"},
-		{"token: canary-77\n  - {", "not valid YAML"},
+		{"token: [canary-77", "not valid YAML"},
 		{fmt.Sprintf(kubeconfig, `tokenFile: `+marker), "name a file"},
 	} {
 		f.ApplySecret(f.ns, "remote", "kubeconfig", step[0])

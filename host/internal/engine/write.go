@@ -147,7 +147,7 @@ func (p *Pass) compare(ctx context.Context, w *write) (err error) {
 
 	w.needed = p.differs(w)
 	if w.drift != "" && p.Contested {
-		return waiting(ReasonContested, "%s keeps changing %s of %s; Tenon puts it back once a minute: stop that, or leave the field out of the plugin",
+		return waiting(ReasonContested, "%s keeps changing %s of %s; Tenon puts it back only after a pause: stop that, or leave the field out of the plugin",
 			w.live.Rival(), w.drift, w.Ref)
 	}
 	if !w.needed && !p.Audit {

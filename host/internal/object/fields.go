@@ -122,7 +122,13 @@ func (f Fields) Extract(value any) any {
 func (f Fields) Drift(desired any, live func() any) (path string, drifted bool) {
 	if fields, isMap := desired.(map[string]any); isMap && len(fields) > 0 && f.whole() {
 		// This is an atomic map, or a free-form one whose every field was taken.
-		return "", !covers(live(), desired)
+		held, _ := live().(map[string]any)
+		for _, key := range slices.Sorted(maps.Keys(fields)) {
+			if !covers(held[key], fields[key]) {
+				return "." + key, true
+			}
+		}
+		return "", false
 	}
 	if f.whole() || isZero(desired) && (f != nil || isEmpty(desired) || live() == nil) {
 		return "", false
