@@ -19,6 +19,7 @@ type Cluster struct {
 	t              testing.TB
 	server         *local.Cluster // only if this test owns it
 	external       bool           // someone else's: remove what the test creates
+	fence          *local.Fence   // around an external cluster other than kcp
 	serviceAccount bool
 	workspace      bool // in kcp, where a 403 may only mean "not yet"
 }
@@ -43,8 +44,7 @@ func Shared(t testing.TB) *Cluster {
 	if file == "" {
 		return Named(t, "main")
 	}
-	client := Once(t, "external", func(context.Context) (*kube.Client, error) { return kube.FromKubeconfigFile(file) })
-	return &Cluster{Client: client, t: t, external: true}
+	return external(t, file)
 }
 
 // Named is a further cluster that the package's tests share, started on first use.
@@ -94,7 +94,7 @@ func (c *Cluster) AsServiceAccount(namespace, name string) *Cluster {
 	c.t.Helper()
 	client, err := c.Client.AsServiceAccount(Context(c.t), namespace, name)
 	Check(c.t, err)
-	return &Cluster{Client: client, t: c.t, external: c.external, serviceAccount: true}
+	return &Cluster{Client: client, t: c.t, external: c.external, fence: c.fence, serviceAccount: true}
 }
 
 // Kubeconfig is the text of a kubeconfig for this cluster and user.
@@ -150,7 +150,7 @@ func startProxy(client *kube.Client) (*local.Proxy, error) {
 func (c *Cluster) InstallCRDs(kinds ...kube.Kind) {
 	c.t.Helper()
 	for _, kind := range kinds {
-		if crd, err := local.CRD(kind); c.external && err == nil && !c.Exists(crd) {
+		if crd, err := local.CRD(kind); c.external && c.fence == nil && err == nil && !c.Exists(crd) {
 			AtExit(func() { _ = c.Client.Delete(context.Background(), crd) })
 		}
 	}

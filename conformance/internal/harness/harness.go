@@ -54,11 +54,19 @@ func Main(m *testing.M) {
 		fmt.Fprintln(os.Stderr, "harness:", err)
 		os.Exit(2)
 	}
-	code := m.Run()
+	exit(m.Run())
+}
+
+// exit keeps the lock, so that an interrupt and the end of the tests do not both clean up.
+func exit(code int) {
+	exitMu.Lock()
 	for _, stop := range slices.Backward(atExit) {
 		stop()
 	}
 	_ = os.RemoveAll(scratch)
+	if littered.Load() {
+		code = 1
+	}
 	os.Exit(code)
 }
 

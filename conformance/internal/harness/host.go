@@ -42,6 +42,7 @@ func (c *Cluster) StartHost(options HostOptions) *Host {
 // NewHost is StartHost without the start.
 func (c *Cluster) NewHost(options HostOptions) *Host {
 	c.t.Helper()
+	c.skipIfOccupied(options.Plugins)
 	h, err := c.newHost(Context(c.t), options)
 	Check(c.t, err)
 	c.t.Cleanup(h.close)
@@ -52,6 +53,7 @@ func (c *Cluster) NewHost(options HostOptions) *Host {
 // The first call's options count.
 func (c *Cluster) SharedHost(options HostOptions) *Host {
 	c.t.Helper()
+	c.skipIfOccupied(options.Plugins)
 	return Once(c.t, "host "+c.Client.Config.Host, func(ctx context.Context) (*Host, error) {
 		h, err := c.newHost(ctx, options)
 		if err != nil {
@@ -72,6 +74,8 @@ func (c *Cluster) newHost(ctx context.Context, options HostOptions) (*Host, erro
 	client, namespace := c.Client, "tenon-system"
 	if c.external {
 		namespace = externalNamespace
+		// The cluster's Plugin and Policy objects are not the tests'.
+		options.Args = append(slices.Clone(options.Args), "--plugin-objects=false")
 	}
 	var manifest []kube.Object
 	var account kube.Ref
@@ -96,7 +100,7 @@ func (c *Cluster) newHost(ctx context.Context, options HostOptions) (*Host, erro
 	}
 	for _, o := range manifest {
 		err := client.Raw.Create(ctx, o.Unstructured)
-		if err == nil && c.external {
+		if err == nil && c.external && c.fence == nil {
 			AtExit(func() { _ = c.Client.Delete(context.Background(), o) })
 		}
 		// A ServiceAccount may run a host without the right to make its namespace.

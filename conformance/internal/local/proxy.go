@@ -44,7 +44,9 @@ func StartProxy(upstream *kube.Client) (*Proxy, error) {
 	if p.asUser, err = rest.TransportFor(upstream.Config); err != nil {
 		return nil, err
 	}
-	if p.anonymous, err = rest.TransportFor(rest.AnonymousClientConfig(upstream.Config)); err != nil {
+	anonymous := rest.AnonymousClientConfig(upstream.Config)
+	anonymous.WrapTransport = upstream.Config.WrapTransport
+	if p.anonymous, err = rest.TransportFor(anonymous); err != nil {
 		return nil, err
 	}
 	p.Client, err = kube.NewClient(&rest.Config{
