@@ -13,7 +13,7 @@ STAMP = -ldflags "-s -w -X github.com/tenon/tenon/host/internal/cli.stam
 
 .PHONY: demo dev bin/demo bench
 .PHONY: install dist chart-rbac
-.PHONY: conformance test-chart test-race
+.PHONY: conformance bin/report test-chart test-race
 .PHONY: build test lint control-plane bin/tenon
 .DELETE_ON_ERROR:
 .SECONDEXPANSION:
@@ -96,6 +96,22 @@ lint:
 	GOOS=wasip1 GOARCH=wasm golangci-lint run $(GUESTS)
 	cd conformance/controlplane && go vet ./... && golangci-lint run
 	cd conformance/crdgen && go vet ./... && golangci-lint run
+
+# Set on the command line only: a variable of the environment chooses no cluster.
+CLUSTER :=
+PLUGIN :=
+SAMPLE :=
+CONFIG :=
+RETAINS :=
+JUNIT := bin/conformance.xml
+SUITES := host scheduler openmcp k0rdent provider bootstrap contract limits
+
+bin/report:
+	@go build -buildvcs=false -o $@ ./conformance/report
+
+conformance: $(if $(PLUGIN),bin/tenon,build) $(if $(and $(PLUGIN),$(CLUSTER)),,control-plane) bin/report
+	@bin/report -cluster="$(CLUSTER)" -plugin="$(PLUGIN)" -sample="$(SAMPLE)" -config="$(CONFIG)" -retains="$(RETAINS)" \
+		-junit="$(JUNIT)" $(addprefix ./conformance/,$(SUITES))
 
 # Each package under conformance/, with the plugins that its chart gets.
 CHART_CASES ?= scheduler:scheduler openmcp:scheduler,deployable,accessrequest,controlplane k0rdent:providerinterface \

@@ -1,0 +1,8 @@
+package crash
+
+import (
+	"os"
+	"testing"
+)
+
+func TestEndsTheProcess(*testing.T) { os.Exit(3) }

@@ -1,0 +1,20 @@
+package mixed
+
+import (
+	"os"
+	"testing"
+)
+
+func TestAPIServerKeepsItsCRDs(t *testing.T) {
+	if file := os.Getenv("TENON_TEST_KUBECONFIG"); file != "" {
+		t.Errorf("running on %s", file)
+	}
+}
+
+func TestNeedsMore(t *testing.T) { t.Skip("no second cluster") }
+
+func TestEachCase(t *testing.T) {
+	t.Log("the host's log")
+	t.Run("good one", func(*testing.T) {})
+	t.Run("bad one", func(t *testing.T) { t.Error("got <a>]]>\x1b[31m") })
+}
