@@ -23,6 +23,9 @@ func (r *run) repairsDrift() error {
 	for _, disturb := range []func(applied, live kube.Object) (repaired func() error){r.edit, r.remove} {
 		var repairs []func() error
 		for _, child := range r.children() {
+			if child.GetKind() == kube.Job.Kind {
+				continue // one that has run is history, and a plugin may rightly not run it again
+			}
 			// One that is absent or unmarked was pruned or let go of.
 			if live, err := r.Client.Get(harness.Context(r.t), child); err == nil && isMarked(live) {
 				if repaired := disturb(child, live); repaired != nil {

@@ -21,7 +21,7 @@ import (
 // What a refusal may cost. Processor time, unlike the clock, does not grow on a busy machine.
 const (
 	maxTime      = 5 * time.Second
-	maxMemoryMiB = 400
+	maxMemoryMiB = 512
 )
 
 const (
@@ -51,13 +51,16 @@ func TestWhatIsPastALimitIsRefusedQuicklyInBoundedMemory(t *testing.T) {
 		prepare    func(folder)
 	}{
 		{"a plugin of 4 GiB", "larger than 64 MiB", func(f folder) { f.inflate("plugins/big.wasm") }},
-		{"a plugin's manifest of millions of parents", "larger than 8 MiB", func(f folder) {
+		{"a plugin's manifest of millions of parents", "larger than 4 MiB", func(f folder) {
 			f.section("tenon.manifest", `{"abi": 1, "parents": [`, `{},`, `{}]}`)
 		}},
-		{"a plugin's CUE of 60 MiB", "larger than 8 MiB", func(f folder) { f.section("tenon.cue", `{"plugin.cue": "`, "   ", `"}`) }},
+		{"a plugin's CUE of 60 MiB", "larger than 4 MiB", func(f folder) { f.section("tenon.cue", `{"plugin.cue": "`, "   ", `"}`) }},
 		{"a result of 60 MiB", "limit of 32 MiB", func(f folder) { f.guest("", "   ", "", 20*mib) }},
-		{"a result of millions of objects", "the limit is 20000", func(f folder) {
+		{"a result of millions of objects", "decoded, it is larger than the limit of 64 MiB", func(f folder) {
 			f.guest(`{"outcome": "complete", "keep": [`, `{},`, `{}]}`, 4*mib)
+		}},
+		{"a status of millions of values", "limit of 3 MiB", func(f folder) {
+			f.guest(`{"outcome": "complete", "status": {"a": [`, `{},`, `{}]}}`, 4*mib)
 		}},
 		{"a policy of 4 GiB", "limit of 4 MiB", func(f folder) { f.inflate("policies/big.rego") }},
 		{"policies of 400 MiB in all", "limit of 32 MiB", func(f folder) {

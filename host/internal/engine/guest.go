@@ -6,10 +6,12 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"time"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/tenon/tenon/host/internal/inventory"
 	"github.com/tenon/tenon/host/internal/object"
@@ -21,6 +23,8 @@ import (
 const (
 	maxQueries    = 50_000
 	maxConditions = 256
+	maxDecoded    = 64 << 20
+	maxStatus     = 3 << 20
 	// patience is the least time that a guest is kept waiting for an answer.
 	patience = 10 * time.Millisecond
 )
@@ -52,7 +56,7 @@ func (p *Pass) callGuest(ctx context.Context, parent *object.Object) error {
 				return nil, fmt.Errorf("it asks over %d questions", maxQueries)
 			}
 			var query abi.Query
-			if err := json.Unmarshal(raw, &query, json.RejectUnknownMembers(true)); err != nil {
+			if err := decodeMessage(raw, &query); err != nil {
 				return nil, fmt.Errorf("its query is not valid: %w", err)
 			}
 			go func() { replies <- p.answer(ctx, query) }()
@@ -96,11 +100,35 @@ func (p *Pass) callGuest(ctx context.Context, parent *object.Object) error {
 	}
 }
 
+// decodeMessage bounds what a guest's message becomes: "{}," makes a struct of
+// hundreds of bytes. A short message cannot reach the bound, and is not counted.
+func decodeMessage(raw []byte, into any) error {
+	if len(raw) < maxDecoded>>8 {
+		return json.Unmarshal(raw, into, json.RejectUnknownMembers(true))
+	}
+	var decoded uintptr
+	tooLarge := fmt.Errorf("decoded, it is larger than the limit of %d MiB", maxDecoded>>20)
+	count := json.UnmarshalFromFunc(func(_ *jsontext.Decoder, value any) error {
+		if decoded += reflect.TypeOf(value).Elem().Size(); decoded > maxDecoded {
+			return tooLarge
+		}
+		return errors.ErrUnsupported // decode it as usual
+	})
+	err := json.Unmarshal(raw, into, json.RejectUnknownMembers(true), json.WithUnmarshalers(count))
+	if errors.Is(err, tooLarge) {
+		return tooLarge
+	}
+	return err
+}
+
 // DecodeResult parses and checks what a guest returned.
 func DecodeResult(raw []byte) (abi.Result, error) {
 	var result abi.Result
-	if err := json.Unmarshal(raw, &result, json.RejectUnknownMembers(true)); err != nil {
+	if err := decodeMessage(raw, &result); err != nil {
 		return abi.Result{}, fmt.Errorf("its result is not valid: %w", err)
+	}
+	if len(result.Status) > maxStatus {
+		return abi.Result{}, fmt.Errorf("its status is larger than the limit of %d MiB", maxStatus>>20)
 	}
 	if _, err := object.Map(result.Status); err != nil {
 		return abi.Result{}, errors.New("its status is not an object")

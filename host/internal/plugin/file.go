@@ -16,7 +16,11 @@ import (
 // MaxSize bounds a plugin file.
 const MaxSize = 64 << 20
 
-const maxSections = 1000
+const (
+	maxSections = 1000
+	// maxSection bounds the manifest, and the CUE as JSON, before either is decoded.
+	maxSection = 4 << 20
+)
 
 // The custom sections of a plugin file. They come last, so a file that is cut
 // short anywhere lacks one.
@@ -125,6 +129,8 @@ func split(r io.ReaderAt, size int64) (moduleSize int64, sections map[string][]b
 		switch ours := head[0] == 0 && (name == cueSection || name == manifestSection); {
 		case ours && sections[name] != nil:
 			return 0, nil, fmt.Errorf("more than one %s section", name)
+		case ours && length > maxSection:
+			return 0, nil, fmt.Errorf("the %s section is larger than %d MiB", name, maxSection>>20)
 		case ours:
 			moduleSize, sections[name] = min(moduleSize, start), make([]byte, end-body-skip)
 			if n, err := r.ReadAt(sections[name], body+skip); n < len(sections[name]) {
