@@ -8,10 +8,12 @@ import (
 	"os"
 	"path/filepath"
 	"regexp"
+	"slices"
 	"strings"
 	"testing"
 
 	"github.com/google/go-containerregistry/pkg/registry"
+	"github.com/tidwall/gjson"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"sigs.k8s.io/controller-runtime/pkg/client"
 
@@ -53,6 +55,10 @@ func TestTheInstalledChartRunsTheHost(t *testing.T) {
 	c.WaitGone(first)
 	c.WaitGone(cluster)
 	p.checkProbes()
+	// One of the alerts' metrics exists only while something does not load.
+	upgrade(`policies={"broken.rego": "package"}`)
+	p.mount()
+	p.host.WaitLog("broken.rego")
 	p.checkAlerts()
 	p.stop()
 
@@ -70,7 +76,8 @@ func TestTheInstalledChartRunsTheHost(t *testing.T) {
 	c.WaitCondition(c.Apply(`{apiVersion: tenon.dev/v1alpha1, kind: Plugin, metadata: {name: scheduler},
   spec: {image: %q, serviceAccountRef: {namespace: default, name: default}}}`, image), "Ready", "True")
 	c.WaitField(c.Apply(request, "second"), "status.phase", "Granted")
-	p.stop()
+	// Until the Plugin came, the host looked for the parents of the one that it had lost.
+	p.stop("waiting to watch parents")
 
 	upgrade(`plugins=["` + strings.Join(shipped(t), `","`) + `"]`)
 	ours := client.MatchingLabels{"app.kubernetes.io/name": "tenon"}
@@ -147,10 +154,13 @@ func (p *pod) mount() {
 	}
 }
 
-func (p *pod) stop() {
+// stop fails the test if the host was refused anything, except in the log messages given.
+func (p *pod) stop(expected ...string) {
 	p.host.Stop()
-	if logs := p.host.Logs(); strings.Contains(logs, "forbidden") {
-		p.t.Errorf("the chart's RBAC refused the host:\n%s", logs)
+	for line := range strings.Lines(p.host.Logs()) {
+		if strings.Contains(line, "forbidden") && !slices.Contains(expected, gjson.Get(line, "msg").Str) {
+			p.t.Errorf("the chart's RBAC refused the host: %s", line)
+		}
 	}
 }
 
