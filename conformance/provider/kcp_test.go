@@ -125,7 +125,7 @@ func TestProvidersOfOneNameAndAdoption(t *testing.T) {
 
 	t.Log("a Provider of the same name, in the first one's workspace, gets its own")
 	first := w.kcp.In("root:providers:" + workspaceOf(outer).Name)
-	inner := first.Apply(provider.New(nil).String())
+	inner := first.Apply(provider.New(map[string]any{"spec": map[string]any{}}).String())
 	want(t, first.WaitCondition(inner, "Ready", "True"), "status.phase", "Ready")
 	want(t, system.Get(outer), "status.phase", "Ready")
 	second := w.kcp.In("root:providers:" + workspaceOf(inner).Name)

@@ -101,7 +101,7 @@ import "tenon.dev/schemas/tenon"
 		selector?: #Selector
 		// A selector in kubectl's syntax.
 		stringSelector?: string
-	} @tenon(cel="[has(self.list), has(self.selector), has(self.stringSelector)].filter(given, given).size() <= 1", message="give at most one of list, selector and stringSelector")
+	} @tenon(cel="has(self.list) ? !has(self.selector) && !has(self.stringSelector) : !has(self.selector) || !has(self.stringSelector)", message="give at most one of list, selector and stringSelector")
 	// The objects to hand out, from the system namespace.
 	resources?: [...#ResourceRule]
 	// Deprecated: use resources. Names of Credentials, which count only if resources is empty.
@@ -126,7 +126,7 @@ import "tenon.dev/schemas/tenon"
 	selector?: #Selector
 	// A selector in kubectl's syntax.
 	stringSelector?: string
-} @tenon(cel="[has(self.names), has(self.selector), has(self.stringSelector)].filter(given, given).size() <= 1", message="give at most one of names, selector and stringSelector")
+} @tenon(cel="has(self.names) ? !has(self.selector) && !has(self.stringSelector) : !has(self.selector) || !has(self.stringSelector)", message="give at most one of names, selector and stringSelector")
 
 #AccessManagement: #Kind & {
 	kind:        "AccessManagement"
