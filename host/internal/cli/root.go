@@ -32,7 +32,7 @@ func Main() int {
 		}
 	}
 	if exit.cause != nil {
-		fmt.Fprintln(os.Stderr, "tenon:", exit.cause)
+		fmt.Fprintln(os.Stderr, "tenon:", terminalSafe(exit.cause.Error()))
 	}
 	return exit.code
 }
@@ -69,6 +69,8 @@ resource needs, Rego policies say what may happen, and the host does the rest.`,
 	root.AddCommand(
 		newRunCommand(),
 		newRenderCommand(),
+		newExplainCommand(),
+		newReleaseCommand(),
 		newPluginCommand(),
 		newPolicyCommand(),
 		newVersionCommand(),

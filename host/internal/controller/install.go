@@ -28,24 +28,9 @@ func (j *job) install(ctx context.Context, session *target.Session, leading bool
 	if !leading || rollout.Stable.Guest == nil || j.host.policies.Load() == nil {
 		return next{}
 	}
-	// A canary's schema is the wider one, or it would not have been accepted.
-	defined := map[string]plugin.CRD{}
-	for _, p := range rollout.revisions() {
-		for _, crd := range p.CRDs {
-			defined[crd.Home+" "+crdName(crd.Object)] = crd
-		}
-	}
 	var failed, pending error
-	for _, crd := range defined {
-		home, err := config.HomeAt(rollout.Stable.Config, crd.Home)
-		if err != nil || home.Export != "" || crd.Home != "" && rollout.Stable.ConfigError != nil || j.host.Shard != "" {
-			continue
-		}
-		if err := Define(ctx, session, home.Target, j.name, crd.Object, rollout.Force); errors.Is(err, ErrPending) {
-			pending = err
-		} else if err != nil && (failed == nil || err.Error() < failed.Error()) {
-			failed = err
-		}
+	if j.host.Shard == "" {
+		failed, pending = rollout.Install(ctx, session)
 	}
 	Report(j.log, j.name, "crds", failed)
 	if rollout.Installed != nil {
@@ -56,10 +41,39 @@ func (j *job) install(ctx context.Context, session *target.Session, leading bool
 	return next{after: j.task.backoff(failed != nil || unrecorded != nil)}
 }
 
+// Applier is what it takes to install a CRD.
+type Applier interface {
+	Get(ctx context.Context, ref abi.Ref) (*object.Object, error)
+	Apply(ctx context.Context, ref abi.Ref, apply engine.Apply) (*object.Object, error)
+}
+
+// Install defines the plugin's CRDs, each in its home.
+func (r *Rollout) Install(ctx context.Context, world Applier) (failed, pending error) {
+	// A canary's schema is the wider one, or it would not have been accepted.
+	defined := map[string]plugin.CRD{}
+	for _, p := range r.revisions() {
+		for _, crd := range p.CRDs {
+			defined[crd.Home+" "+crdName(crd.Object)] = crd
+		}
+	}
+	for _, crd := range defined {
+		home, err := config.HomeAt(r.Stable.Config, crd.Home)
+		if err != nil || home.Export != "" || crd.Home != "" && r.Stable.ConfigError != nil {
+			continue
+		}
+		if err := Define(ctx, world, home.Target, r.Stable.Name, crd.Object, r.Force); errors.Is(err, ErrPending) {
+			pending = err
+		} else if err != nil && (failed == nil || err.Error() < failed.Error()) {
+			failed = err
+		}
+	}
+	return failed, pending
+}
+
 // Define installs or updates a CRD for its owner. One that someone else installed is left alone.
-func Define(ctx context.Context, session *target.Session, on abi.Target, owner string, crd []byte, force bool) error {
+func Define(ctx context.Context, world Applier, on abi.Target, owner string, crd []byte, force bool) error {
 	ref := abi.Ref{Target: on, APIVersion: "apiextensions.k8s.io/v1", Kind: "CustomResourceDefinition", Name: crdName(crd)}
-	live, err := session.Get(ctx, ref)
+	live, err := world.Get(ctx, ref)
 	if err != nil {
 		return fmt.Errorf("read %s: %w", ref, err)
 	}
@@ -87,7 +101,7 @@ func Define(ctx context.Context, session *target.Session, on abi.Target, owner s
 		wanted.Annotations = map[string]string{}
 	}
 	wanted.Annotations[definedBy] = mark
-	live, err = session.Apply(ctx, ref, engine.Apply{Object: wanted.Map(), Manager: object.ManagerPrefix + owner, Create: live == nil})
+	live, err = world.Apply(ctx, ref, engine.Apply{Object: wanted.Map(), Manager: object.ManagerPrefix + owner, Create: live == nil})
 	if err != nil {
 		return fmt.Errorf("install %s: %w", ref, err)
 	}

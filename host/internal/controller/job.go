@@ -80,7 +80,7 @@ func (j *job) pass(ctx context.Context, session *target.Session, leading bool) n
 	case parent == nil:
 		return next{gone: true}
 	}
-	revision := j.serving.revisionFor(parent)
+	revision := j.serving.RevisionFor(parent)
 	kind, reconciles := j.kinds[revision]
 	policies := j.host.policies.Load()
 	if !reconciles || policies == nil || !j.host.takes(revision, parent) {

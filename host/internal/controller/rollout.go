@@ -57,8 +57,8 @@ func SourceOf(p *engine.Plugin, kind plugin.Parent) (target.Source, error) {
 	return target.Source{Home: home, APIVersion: kind.APIVersion, Kind: kind.Kind}, err
 }
 
-// sources maps each place that holds parents to how each revision treats them.
-func (r *Rollout) sources() map[target.Source]map[*engine.Plugin]plugin.Parent {
+// Sources maps each place that holds parents to how each revision treats them.
+func (r *Rollout) Sources() map[target.Source]map[*engine.Plugin]plugin.Parent {
 	sources := map[target.Source]map[*engine.Plugin]plugin.Parent{}
 	for _, p := range r.revisions() {
 		for _, kind := range p.Parents {
@@ -75,7 +75,8 @@ func (r *Rollout) sources() map[target.Source]map[*engine.Plugin]plugin.Parent {
 	return sources
 }
 
-func (r *Rollout) revisionFor(parent *object.Object) *engine.Plugin {
+// RevisionFor returns the revision that serves a parent.
+func (r *Rollout) RevisionFor(parent *object.Object) *engine.Plugin {
 	if r.Canary != nil && r.Selector.Matches(parent.Labels) {
 		return r.Canary
 	}
@@ -101,11 +102,11 @@ func (h *Host) Try(ctx context.Context, current, next Rollout) error {
 			return err
 		}
 	}
-	before := current.sources()
+	before := current.Sources()
 	if current.Stable.Digest == next.Stable.Digest && next.Canary == nil && current.Canary == nil {
 		return nil
 	}
-	for source, kinds := range next.sources() {
+	for source, kinds := range next.Sources() {
 		listing := h.World.Begin(nil, target.Options{Identity: next.Identity})
 		addresses, err := listing.Parents(ctx, source)
 		for i := 0; i < len(addresses) && err == nil; i++ {
@@ -131,7 +132,7 @@ func (h *Host) tryParent(ctx context.Context, source target.Source, address targ
 		return err
 	}
 	fault := func(t trial) *engine.Problem {
-		p := t.revisionFor(parent)
+		p := t.RevisionFor(parent)
 		kind, reconciles := t.kinds[p]
 		if !reconciles {
 			return nil
@@ -142,8 +143,8 @@ func (h *Host) tryParent(ctx context.Context, source target.Source, address targ
 		defer pass.Discard()
 		return pass.Fault()
 	}
-	old := current.revisionFor(parent)
-	if _, had := current.kinds[old]; !had || old.Digest == next.revisionFor(parent).Digest {
+	old := current.RevisionFor(parent)
+	if _, had := current.kinds[old]; !had || old.Digest == next.RevisionFor(parent).Digest {
 		return nil
 	}
 	if problem := fault(next); problem != nil && fault(current) == nil {

@@ -112,7 +112,7 @@ func (r *runner) newTask(f *feed, address target.Address) *task {
 // serve swaps the rollout, and follows the parents that it names.
 func (r *runner) serve(rollout Rollout) *Serving {
 	replaced := make(chan struct{})
-	next, sources := &Serving{Rollout: rollout, Replaced: replaced}, rollout.sources()
+	next, sources := &Serving{Rollout: rollout, Replaced: replaced}, rollout.Sources()
 
 	r.mu.Lock()
 	previous := r.serving

@@ -132,7 +132,7 @@ func (p *Pass) planRemoval(ctx context.Context, entry inventory.Entry, reason st
 	r := &removal{Entry: entry, key: inventory.KeyOf(entry.Ref)}
 	err := p.find(ctx, r)
 	switch {
-	case err != nil && p.abandons(entry.Target):
+	case err != nil && Abandons(p.Parent, entry.Target):
 		r.done = true
 		p.tell("Abandoned", r.Ref)
 		return r

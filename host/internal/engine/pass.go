@@ -4,7 +4,6 @@ import (
 	"context"
 	"maps"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -173,24 +172,7 @@ func (p *Pass) validated() (*object.Object, error) {
 	return p.Parent.With("spec", spec), nil
 }
 
-func (p *Pass) paused() bool { return p.control(PausedKey) != "" }
-
-// control returns the value of a control annotation, or "" when it is off.
-func (p *Pass) control(key string) string {
-	value, set := p.Parent.Annotations[key]
-	switch value = strings.TrimSpace(value); {
-	case !set || strings.EqualFold(value, "false"):
-		return ""
-	case value == "" || strings.EqualFold(value, "true"):
-		return "true"
-	}
-	return value
-}
-
-// controlList returns the comma-separated items of a control annotation.
-func (p *Pass) controlList(key string) []string {
-	return strings.FieldsFunc(p.control(key), func(r rune) bool { return r == ',' || r == ' ' })
-}
+func (p *Pass) paused() bool { return Paused(p.Parent) }
 
 func (p *Pass) runAt(t time.Time) {
 	if !t.IsZero() && (p.outcome.RunAt.IsZero() || t.Before(p.outcome.RunAt)) {

@@ -22,7 +22,7 @@ type Problem struct {
 
 func (p *Problem) Error() string { return p.Message }
 
-// The host's reasons. docs/operations.md gives the remedy for each.
+// The host's reasons. docs/runbooks.md gives the remedy for each.
 const (
 	ReasonInvalid        = "Invalid"
 	ReasonConfiguration  = "ConfigurationProblem"

@@ -69,8 +69,7 @@ func (p *Pass) admit(ctx context.Context, verb plugin.Verb, ref abi.Ref, named b
 		return ref, stalled(ReasonInvalid, "%v", err)
 	}
 	ref.Target = p.local(ref.Target)
-	if t := ref.Target; t.Server != "" && t.Secret.Name == "" && (t.Server != p.Home.Server || t.Connection != p.Home.Connection) {
-		// The host's own credentials go to no server that a plugin or an inventory names.
+	if !MayRedirect(ref.Target, p.Home) {
 		return ref, stalled(ReasonInvalid, "%s: only a target with a kubeconfig Secret takes another server", ref)
 	}
 	if err := p.granted(verb, ref); err != nil {
@@ -162,7 +161,7 @@ func (p *Pass) unread(ctx context.Context, ref abi.Ref, err error) error {
 	switch {
 	case absent(err):
 		return err
-	case p.anchorGone(ctx, ref.Target.Anchor), p.Parent.Deleting() && p.abandons(ref.Target):
+	case p.anchorGone(ctx, ref.Target.Anchor), p.Parent.Deleting() && Abandons(p.Parent, ref.Target):
 		return ErrGone
 	case apierrors.IsForbidden(err):
 		return stalled(ReasonForbidden, "the host may not read %s: %v", ref, err)
@@ -179,11 +178,6 @@ func (p *Pass) anchorGone(ctx context.Context, anchor abi.Anchor) bool {
 		return absent(err) || err == nil && (live == nil || anchor.UID != "" && live.UID != anchor.UID)
 	}
 	return gone(p.reader.Get(ctx, p.world(ref))) && gone(p.reader.Confirm(ctx, p.world(ref)))
-}
-
-func (p *Pass) abandons(t abi.Target) bool {
-	names := p.controlList(AbandonKey)
-	return t != abi.Target{} && (slices.Contains(names, "true") || slices.Contains(names, t.String()))
 }
 
 // get reads an admitted Ref, once in a pass.

@@ -175,7 +175,7 @@ func stripped(live *object.Object, strip abi.Removal) (after *object.Object, cha
 // takesOver reports whether a finalizer is that of the operator being replaced:
 // one that tenon.dev/adopt lists or, if it lists none, one in the parent's API group.
 func (p *Pass) takesOver(finalizer string, declared []string) bool {
-	names := p.controlList(AdoptKey)
+	names := controlList(p.Parent, AdoptKey)
 	if slices.Contains(declared, finalizer) || strings.HasPrefix(finalizer, "tenon.dev/") {
 		return false
 	}

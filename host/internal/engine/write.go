@@ -175,7 +175,7 @@ func (p *Pass) claimable(w *write) error {
 		return nil
 	case owner != "":
 		return stalled(ReasonConflict, "%s belongs to %s: use another name, or delete that first", w.Ref, owner)
-	case w.Adopt || p.control(AdoptKey) != "":
+	case w.Adopt || control(p.Parent, AdoptKey) != "":
 		w.adopting = true
 		return nil
 	}

@@ -71,7 +71,9 @@ type Mark struct {
 	// Hash is that of the fields last applied.
 	Hash               string
 	Retain, Background bool
-	Holder             abi.Holder
+	// Released says that the parent has left Tenon. Its claim stays, to keep the other holders from deleting the object.
+	Released bool
+	Holder   abi.Holder
 }
 
 // Holds reports whether the mark is that of one of several holders.
@@ -103,6 +105,9 @@ func (m Mark) String() string {
 	if m.Background {
 		words = append(words, "background")
 	}
+	if m.Released {
+		words = append(words, "released")
+	}
 	if m.Holds() {
 		kind := "finalizer="
 		if m.Holder.Label {
@@ -122,6 +127,8 @@ func parseMark(value string) (m Mark) {
 			m.Retain = true
 		case "background":
 			m.Background = true
+		case "released":
+			m.Released = true
 		case "finalizer", "label":
 			m.Holder.Prefix, m.Holder.Name, _ = strings.Cut(value, "|")
 			m.Holder.Label = key == "label"
@@ -166,4 +173,15 @@ func HolderMarks(live *object.Object, like abi.Holder) map[string]string {
 		}
 	}
 	return marks
+}
+
+// Claims returns the marks of all the parents that hold an object, by annotation.
+func Claims(live *object.Object) map[string]Mark {
+	claims := map[string]Mark{}
+	for key, value := range live.Annotations {
+		if mark := parseMark(value); strings.HasPrefix(key, SharePrefix) && mark.Holds() {
+			claims[key] = mark
+		}
+	}
+	return claims
 }

@@ -67,6 +67,9 @@ func (s *Session) Namespaced(ctx context.Context, ref abi.Ref) (bool, error) {
 
 // Get reads from the cache.
 func (s *Session) Get(ctx context.Context, ref abi.Ref) (*object.Object, error) {
+	if s.direct != nil {
+		return s.direct.Get(ctx, ref)
+	}
 	l, err := s.locate(ctx, ref)
 	if err != nil {
 		return nil, err
@@ -161,23 +164,29 @@ func (s *Session) Confirm(ctx context.Context, ref abi.Ref) (*object.Object, err
 	if !errors.Is(err, engine.ErrNotServed) || ref.Group() == "" {
 		return nil, err
 	}
-	c := l.cluster
-	s.waitingFor(c)
-	body, err := c.do(ctx, request{method: http.MethodGet, path: prefix(l.at.logical) + "/apis/" + ref.Group()})
-	if apierrors.IsNotFound(err) {
-		return nil, c.notServed(ctx)
-	} else if err != nil {
+	s.waitingFor(l.cluster)
+	r, err := l.cluster.anyVersion(ctx, l.at.logical, ref)
+	if err != nil {
 		return nil, err
+	}
+	return s.fetch(ctx, l.cluster, r, l.at)
+}
+
+// anyVersion finds a version of a Ref's group that has its kind.
+func (c *cluster) anyVersion(ctx context.Context, logical string, ref abi.Ref) (resource, error) {
+	body, err := c.do(ctx, request{method: http.MethodGet, path: prefix(logical) + "/apis/" + ref.Group()})
+	if apierrors.IsNotFound(err) {
+		return resource{}, c.notServed(ctx)
+	} else if err != nil {
+		return resource{}, err
 	}
 	for _, version := range gjson.GetBytes(body, "versions.#.groupVersion").Array() {
 		if ref.APIVersion = version.Str; object.Validate(ref, true) != nil || !strings.Contains(version.Str, "/") {
-			return nil, errNotJSON
+			return resource{}, errNotJSON
 		}
-		if r, err := c.discover(ctx, kindKey{ref.APIVersion, ref.Kind}); err == nil {
-			return s.fetch(ctx, c, r, l.at)
-		} else if !errors.Is(err, engine.ErrNotServed) {
-			return nil, err
+		if r, err := c.discover(ctx, kindKey{ref.APIVersion, ref.Kind}); !errors.Is(err, engine.ErrNotServed) {
+			return r, err
 		}
 	}
-	return nil, engine.ErrNotServed
+	return resource{}, engine.ErrNotServed
 }

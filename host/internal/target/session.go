@@ -88,6 +88,8 @@ type Session struct {
 	world       *World
 	subscriber  *Subscriber
 	connections map[string]Connection
+	// direct, if set, serves Get.
+	direct *Direct
 
 	mu       sync.Mutex
 	places   map[abi.Target]place

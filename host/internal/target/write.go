@@ -46,7 +46,7 @@ func (s *Session) Apply(ctx context.Context, ref abi.Ref, apply engine.Apply) (*
 	}
 	return s.write(ctx, l, verb, request{
 		method: http.MethodPatch, path: path, query: url.Values{"fieldManager": {apply.Manager}, "force": {"true"}},
-		contentType: "application/apply-patch+yaml", body: object.Encode(apply.Object),
+		contentType: applyPatch, body: object.Encode(apply.Object),
 	})
 }
 
@@ -58,7 +58,7 @@ func (s *Session) Patch(ctx context.Context, ref abi.Ref, manager string, patch 
 	}
 	return s.write(ctx, l, "patch", request{
 		method: http.MethodPatch, path: l.served.path(l.at), query: url.Values{"fieldManager": {manager}},
-		contentType: "application/merge-patch+json", body: patch,
+		contentType: mergePatch, body: patch,
 	})
 }
 
