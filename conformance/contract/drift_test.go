@@ -123,7 +123,18 @@ func leaves(value any, at ...string) (paths [][]string) {
 }
 
 // remove deletes a child, unless that would hang or take other objects along.
-func (r *run) remove(_, live kube.Object) (repaired func() error) {
+// One that the plugin holds by a finalizer loses that instead.
+func (r *run) remove(applied, live kube.Object) (repaired func() error) {
+	for _, finalizer := range applied.GetFinalizers() {
+		if removed, _ := r.Client.EnsureFinalizer(harness.Context(r.t), live, finalizer, false); removed {
+			return func() error {
+				if now, err := r.Client.Get(harness.Context(r.t), live); err != nil || !slices.Contains(now.GetFinalizers(), finalizer) {
+					return fmt.Errorf("%s lost the finalizer %s and does not get it back", live.Ref(), finalizer)
+				}
+				return nil
+			}
+		}
+	}
 	if len(live.GetFinalizers()) > 0 || live.GetKind() == kube.Namespace.Kind || live.GetKind() == kube.CRD.Kind {
 		return nil
 	}

@@ -29,7 +29,7 @@ type event struct {
 // result is a test's. It has no outcome if the test never ended.
 type result struct {
 	name, outcome, output string
-	// context is the output of the test around this one.
+	// context is the output of the test around this one, for JUnit.
 	context string
 	seconds float64
 }

@@ -56,7 +56,7 @@ func printSummary(w io.Writer, suites []suite) map[string]int {
 	for _, s := range suites {
 		for _, r := range s.results {
 			if counts[r.outcome]++; r.outcome == fail {
-				_, _ = fmt.Fprintf(w, "\nFAIL  %s %s\n%s%s", s.name, r.name, r.output, r.context)
+				_, _ = fmt.Fprintf(w, "\nFAIL  %s %s\n%s", s.name, r.name, r.output)
 			}
 		}
 	}

@@ -32,7 +32,7 @@ func TestTheTableAndJUnitShowEveryOutcome(t *testing.T) {
 	output, code := report(t, "-junit", file, "./testdata/mixed", "./testdata/crash", "./testdata/broken")
 	for _, want := range []string{
 		"  PASS  API server keeps its CRDs\n  SKIP  needs more (no second cluster)\n  PASS  each case: good one\n  FAIL  each case: bad one\n",
-		"got <a>]]> [31m", "the host's log", "  FAIL  ends the process\n", "undefined: undeclared", "\n2 passed, 3 failed, 1 skipped\n",
+		"got <a>]]> [31m", "  FAIL  ends the process\n", "undefined: undeclared", "\n2 passed, 3 failed, 1 skipped\n",
 	} {
 		if !strings.Contains(output, want) || code != 1 {
 			t.Fatalf("want exit code 1 and %q, got %d and:\n%s", want, code, output)
@@ -43,7 +43,7 @@ func TestTheTableAndJUnitShowEveryOutcome(t *testing.T) {
 	if err == nil {
 		err = xml.Unmarshal(text, &got)
 	}
-	if err != nil || got.Tests != 6 || got.Failures != 3 || got.Skipped != 1 {
+	if err != nil || got.Tests != 6 || got.Failures != 3 || got.Skipped != 1 || !strings.Contains(string(text), "the host's log") {
 		t.Errorf("the JUnit file is wrong (%v):\n%s", err, text)
 	}
 }
