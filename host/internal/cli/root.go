@@ -69,6 +69,7 @@ resource needs, Rego policies say what may happen, and the host does the rest.`,
 	root.AddCommand(
 		newRunCommand(),
 		newRenderCommand(),
+		newPlanCommand(),
 		newExplainCommand(),
 		newReleaseCommand(),
 		newPluginCommand(),

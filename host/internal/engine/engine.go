@@ -100,7 +100,7 @@ type Input struct {
 	// Simulated is for a world that is not real. It makes a pass repeatable: writes
 	// go one at a time, and Secrets get placeholders for what is random or redacted.
 	Simulated bool
-	// Audit also asks tenon.apply about objects that need no write.
+	// Audit also asks policy about objects that need no write, and claims that stand.
 	Audit bool
 	// Contested leaves fields that another controller has changed as they are.
 	Contested bool
@@ -156,6 +156,8 @@ type Finding struct {
 	Decision
 	Ref     abi.Ref
 	Message string
+	// Standing says that an audit found it, in a placement that is made.
+	Standing bool
 }
 
 // Turns lets one pass at a time place on each kind.

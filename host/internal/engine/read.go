@@ -143,7 +143,7 @@ func (p *Pass) judge(point string, ref abi.Ref, v policy.Verdict) string {
 	p.outcome.Decisions[decision]++
 	message := strings.Join(messages, "; ")
 	if message != "" {
-		p.outcome.Findings = append(p.outcome.Findings, Finding{decision, ref, message})
+		p.outcome.Findings = append(p.outcome.Findings, Finding{Decision: decision, Ref: ref, Message: message})
 	}
 	if decision.Verdict == "retain" {
 		return ""

@@ -292,6 +292,12 @@ func drift(want, live *object.Object, owned object.Fields) string {
 
 // mayPlace holds a new holder of a kind that the plugin places on to tenon.schedule.
 func (p *Pass) mayPlace(ctx context.Context, w *write) error {
+	if p.Audit && p.places(w.Ref) && p.standing(w) {
+		found := len(p.outcome.Findings)
+		if p.schedule(ctx, w.live, w.Ref.Target, false, len(inventory.Holders(w.live, w.Holder))-1); len(p.outcome.Findings) > found {
+			p.outcome.Findings[found].Standing = true
+		}
+	}
 	if !w.holds() || !p.places(w.Ref) || p.standing(w) || p.approved[w.key] || p.restores(w) {
 		return nil
 	}

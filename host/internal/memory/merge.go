@@ -179,11 +179,8 @@ func disown(before, after *object.Object) {
 }
 
 func unchanged(set map[string]any, before, after any, path string) map[string]any {
-	if len(set) == 0 {
-		if reflect.DeepEqual(before, after) {
-			return set
-		}
-		return nil
+	if reflect.DeepEqual(before, after) {
+		return set
 	}
 	old, _ := split(before, path)
 	next, _ := split(after, path)

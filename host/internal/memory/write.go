@@ -71,6 +71,28 @@ func (w *World) Put(on abi.Target, document []byte) error {
 	return nil
 }
 
+// Seed adds an object as a server has it. That is no change.
+func (w *World) Seed(on abi.Target, live *object.Object) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.version = max(w.version, live.Version())
+	w.store(live.Ref(on), live)
+}
+
+// Replace makes an object the next version, whatever the last one was.
+func (w *World) Replace(ref abi.Ref, next *object.Object) *object.Object {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	return w.commit("update", ref, w.get(ref), next)
+}
+
+func (w *World) store(ref abi.Ref, o *object.Object) {
+	if w.kinds[kindOf(ref)] == nil {
+		w.kinds[kindOf(ref)] = map[nameKey]*object.Object{}
+	}
+	w.kinds[kindOf(ref)][nameKey{ref.Namespace, ref.Name}] = o
+}
+
 // Apply merges the fields in, and drops those that only this manager had set before.
 func (w *World) Apply(_ context.Context, ref abi.Ref, apply engine.Apply) (*object.Object, error) {
 	w.mu.Lock()
@@ -175,14 +197,9 @@ func (w *World) commit(verb string, ref abi.Ref, live, next *object.Object) *obj
 	w.version++
 	next.ResourceVersion = strconv.FormatUint(w.version, 10)
 
-	kind, name := kindOf(ref), nameKey{ref.Namespace, ref.Name}
-	if w.kinds[kind] == nil {
-		w.kinds[kind] = map[nameKey]*object.Object{}
-	}
 	change := Change{verb, ref, live, next}
-	w.kinds[kind][name] = next
-	if next.Deleting() && len(next.Finalizers) == 0 {
-		delete(w.kinds[kind], name)
+	if w.store(ref, next); next.Deleting() && len(next.Finalizers) == 0 {
+		delete(w.kinds[kindOf(ref)], nameKey{ref.Namespace, ref.Name})
 		change.After = nil
 	}
 	w.changes = append(w.changes, change)

@@ -113,7 +113,7 @@ func (c *caseRun) set(section txtar.File, line int) (err error) {
 		if c.AssumeReady = word != "false"; c.AssumeReady && word != "" && word != "true" {
 			err = errors.New("assume-ready is empty, true or false")
 		}
-	case path.Ext(name) == ".rego" || path.Base(name) == "data.yaml" || path.Base(name) == "data.json":
+	case path.Ext(name) == ".rego" || path.Base(name) == "data.yaml" || path.Ext(name) == ".json" && name != "input.json" && name != "config.json":
 		if c.files[name] = section.Data; word == "" {
 			delete(c.files, name)
 		}

@@ -48,20 +48,37 @@ func (r *Renderer) Add(docs []manifest.Document) ([]Input, error) {
 	return added, nil
 }
 
-func (r *Renderer) add(doc manifest.Document) (in Input, err error) {
-	fields, err := object.Map(doc.JSON)
-	if err != nil {
-		return in, err
+// Locate returns what a document names, as it is written, and its fields.
+func Locate(doc manifest.Document) (ref abi.Ref, fields map[string]any, err error) {
+	if fields, err = object.Map(doc.JSON); err != nil {
+		return ref, nil, err
 	}
 	// The manifest package has checked the types of these.
 	metadata, _ := fields["metadata"].(map[string]any)
 	annotations, _ := metadata["annotations"].(map[string]any)
 	text := func(in map[string]any, key string) string { s, _ := in[key].(string); return s }
-	ref := abi.Ref{APIVersion: text(fields, "apiVersion"), Kind: text(fields, "kind"), Namespace: text(metadata, "namespace"), Name: text(metadata, "name")}
-
+	ref = abi.Ref{APIVersion: text(fields, "apiVersion"), Kind: text(fields, "kind"), Namespace: text(metadata, "namespace"), Name: text(metadata, "name")}
 	if ref.Target, err = object.ParseTarget(text(annotations, TargetKey)); err != nil {
-		return in, fmt.Errorf("annotation %s: %w", TargetKey, err)
+		return ref, nil, fmt.Errorf("annotation %s: %w", TargetKey, err)
 	}
+	delete(annotations, TargetKey)
+	delete(metadata, "resourceVersion")
+	return ref, fields, nil
+}
+
+// Place returns the fields that Locate gave, as the object that a completed Ref names.
+func Place(fields map[string]any, ref abi.Ref) []byte {
+	metadata, _ := fields["metadata"].(map[string]any)
+	fields["apiVersion"], metadata["namespace"] = ref.APIVersion, ref.Namespace
+	return object.Encode(fields)
+}
+
+func (r *Renderer) add(doc manifest.Document) (in Input, err error) {
+	ref, fields, err := Locate(doc)
+	if err != nil {
+		return in, err
+	}
+	metadata, _ := fields["metadata"].(map[string]any)
 	if complete := r.versionsOf(ref); len(complete) == 1 {
 		in.Warning = fmt.Sprintf("%s: apiVersion %s lacks its version, which a cluster would refuse: using %s", doc.Source, ref.APIVersion, complete[0])
 		ref.APIVersion = complete[0]
@@ -74,15 +91,11 @@ func (r *Renderer) add(doc manifest.Document) (in Input, err error) {
 	case known:
 		ref.Namespace = cmp.Or(ref.Namespace, "default")
 	}
-	if err := cmp.Or(object.Validate(ref, true), r.checkKeys(ref, doc.JSON), checkTimes(metadata), checkSecret(ref, doc.JSON)); err != nil {
+	if err := cmp.Or(object.Validate(ref, true), r.checkKeys(ref, doc.JSON), checkTimes(metadata), CheckSecret(ref, doc.JSON)); err != nil {
 		return in, err
 	}
-
-	delete(annotations, TargetKey)
-	delete(metadata, "resourceVersion")
-	fields["apiVersion"], metadata["namespace"] = ref.APIVersion, ref.Namespace
 	in.Source, in.Ref = doc.Source, ref
-	return in, r.World.Put(ref.Target, object.Encode(fields))
+	return in, r.World.Put(ref.Target, Place(fields, ref))
 }
 
 // clusterName stands for the name that kcp gives the workspace at path: 16
@@ -126,8 +139,8 @@ func ParseTime(text string) (time.Time, error) {
 	return t, nil
 }
 
-// checkSecret refuses what the API server would, without repeating a value.
-func checkSecret(ref abi.Ref, document []byte) error {
+// CheckSecret refuses what the API server would, without repeating a value.
+func CheckSecret(ref abi.Ref, document []byte) error {
 	if !object.IsSecret(ref.APIVersion, ref.Kind) {
 		return nil
 	}

@@ -18,8 +18,8 @@ import (
 	"github.com/tenon/tenon/sdk/abi"
 )
 
-// maxRounds is how often each parent runs before the world counts as restless.
-const maxRounds = 100
+// MaxRounds is how often each parent runs before the world counts as restless.
+const MaxRounds = 100
 
 // Renderer is a world with the plugins that act on it. Its fields, and the
 // world's time, may change between calls of Settle.
@@ -72,8 +72,8 @@ func (r *Renderer) Settle(ctx context.Context) (*Report, error) {
 			return nil, err
 		case restless == "":
 			return &s.report, nil
-		case round == maxRounds:
-			return nil, fmt.Errorf("nothing settles: after %d passes, %s. A plugin must declare the same once its writes are made", maxRounds, restless)
+		case round == MaxRounds:
+			return nil, fmt.Errorf("nothing settles: after %d passes, %s. A plugin must declare the same once its writes are made", MaxRounds, restless)
 		}
 	}
 }

@@ -31,7 +31,7 @@ func (c *caseRun) describe(report *Report) ([]byte, error) {
 		switch {
 		case change.After == nil && change.Verb != "delete":
 			fmt.Fprintf(&text, "gone %s\n", ref)
-		case !reflect.DeepEqual(legible(ref.Target, change.Before), legible(ref.Target, change.After)),
+		case !reflect.DeepEqual(Legible(ref.Target, change.Before), Legible(ref.Target, change.After)),
 			change.After.IsSecret() && !reflect.DeepEqual(change.Before.Data(), change.After.Data()): // a renewed token
 			fmt.Fprintf(&text, "%s %s\n", change.Verb, ref)
 		}
@@ -60,7 +60,7 @@ func (c *caseRun) describe(report *Report) ([]byte, error) {
 
 	for _, key := range order {
 		change := overall[key]
-		before, after := legible(change.Ref.Target, change.Before), legible(change.Ref.Target, change.After)
+		before, after := Legible(change.Ref.Target, change.Before), Legible(change.Ref.Target, change.After)
 		if after == nil || reflect.DeepEqual(before, after) {
 			continue
 		}
@@ -88,9 +88,9 @@ func (c *caseRun) nameUID(o *object.Object) {
 	}
 }
 
-// legible is an object without bookkeeping, and with a Secret's text as text.
-// All of that came from the case or the plugin, or is a placeholder.
-func legible(on abi.Target, live *object.Object) map[string]any {
+// Legible is an object without bookkeeping, and with a Secret's text as text.
+// The caller sees to it that no real value is among that.
+func Legible(on abi.Target, live *object.Object) map[string]any {
 	if live == nil {
 		return nil
 	}
