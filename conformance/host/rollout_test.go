@@ -136,7 +136,11 @@ func TestCanaryTouchesOnlyItsParentsAndADigestOutlastsItsTag(t *testing.T) {
 	s.host.WaitIdle()
 	rest, restChild := s.Get(s.kind.Named(s.ns, "rest")), s.Get(s.configMap("rest"))
 
-	plugin := s.plugin(stable + `, canary: {image: "` + image + `", selector: {matchLabels: {ring: first}}}`)
+	canary := stable + `, canary: {image: "` + image + `", selector: {matchLabels: {ring: first}}}`
+	candidate := s.file("plugin.yaml", `{apiVersion: tenon.dev/v1alpha1, kind: Plugin, metadata: {name: %s}, spec: {%s}}`, s.name, canary)
+	s.contains(s.cli(1, "plan", "--plugins", s.host.PluginDir, "-f", candidate), "change Plugin "+s.name, "change ConfigMap NS/bird", "0 to create, 2 to change")
+
+	plugin := s.plugin(canary)
 	s.WaitField(plugin, "status.canaryDigest", nextDigest)
 	s.WaitField(s.configMap("bird"), "data.greeting", "hi")
 	s.host.WaitIdle()

@@ -4,6 +4,7 @@ package scheduler_test
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"strings"
 	"sync/atomic"
@@ -160,6 +161,13 @@ deny contains "it has tenants" if input.holders > 0`)
 		t.Errorf("the policy did not keep the request off %s", first)
 	}
 	l.WaitField(requestKind.Named(l.ns, "second"), "status.cluster.name", first.Name)
+
+	// An audit finds the two that were placed before the rule.
+	audit, _ := exec.CommandContext(harness.Context(t), local.Bin("tenon"), "plan", "--audit", "--kubeconfig", l.KubeconfigFile(),
+		"--plugins", l.host.PluginDir, "--policies", l.host.PolicyDir, "--config", l.host.ConfigFile).CombinedOutput()
+	if strings.Count(string(audit), "deny "+first.String()) != 2 || !strings.Contains(string(audit), "0 held, 2 denied") {
+		t.Errorf("want two standing violations on %s, got:\n%s", first, audit)
+	}
 
 	l.setPolicy("alone.rego", `package tenon.schedule
 deny contains "no room today" if true`)

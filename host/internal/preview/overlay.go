@@ -9,7 +9,6 @@ import (
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/tenon/tenon/host/internal/engine"
-	"github.com/tenon/tenon/host/internal/memory"
 	"github.com/tenon/tenon/host/internal/object"
 	"github.com/tenon/tenon/host/internal/target"
 	"github.com/tenon/tenon/sdk/abi"
