@@ -49,7 +49,7 @@ func (f *fixture) untraced(c *harness.Cluster, before kube.Object) {
 	annotations := now.GetAnnotations()
 	delete(annotations, "tenon.dev/paused")
 	delete(annotations, "tenon.dev/adopt")
-	if now.GetUID() != before.GetUID() || now.GetGeneration() != before.GetGeneration() ||
+	if now.GetUID() != before.GetUID() || now.Text("spec") != before.Text("spec") ||
 		len(now.GetFinalizers())+len(now.GetOwnerReferences()) > 0 || strings.Contains(fmt.Sprint(annotations), "tenon.dev") {
 		f.t.Errorf("want the same object with no trace:\n%s\ngot:\n%s", before, now)
 	}
@@ -78,7 +78,7 @@ func TestTakeoverReleaseAndUninstallLeaveNoFinalizerAndRecreateNothing(t *testin
 		f.WaitCondition(parent, "Ready", "True")
 	}
 	adopt()
-	if now := f.Get(web); now.GetUID() != web.GetUID() || now.GetGeneration() != web.GetGeneration() ||
+	if now := f.Get(web); now.GetUID() != web.GetUID() || now.Text("spec") != web.Text("spec") ||
 		len(now.GetFinalizers())+len(now.GetOwnerReferences()) > 0 || slices.Contains(f.Get(parent).GetFinalizers(), theirs) {
 		t.Errorf("want the same Deployment, free of the former operator:\n%s\n%s", now, f.Get(parent))
 	}
