@@ -4,6 +4,9 @@ import (
 	"strings"
 	"testing"
 
+	"k8s.io/apimachinery/pkg/types"
+	"sigs.k8s.io/controller-runtime/pkg/client"
+
 	"github.com/tenon/tenon/conformance/internal/harness"
 	"github.com/tenon/tenon/conformance/internal/kube"
 )
@@ -79,6 +82,15 @@ deny contains sprintf("size is %d", [input.object.size]) if input.object.size !=
 	if status, size := f.Get(f.kind.Named(f.ns, "a")).Field("status.number").Raw, f.Get(gadgets.Named(f.ns, "g")).Field("size").Raw; status != large || size != large {
 		t.Errorf("want %s, got %s in the status and %s in the child", large, status, size)
 	}
+}
+
+func TestTextThatYAMLWouldMangleStaysExact(t *testing.T) {
+	f := started(t)
+	const text = `"a\u007f b\u0085 c \u2028 d\ufeff\uffff <😀> \/"`
+	f.ready("a", `objects: [{object: %s}]`, configMapText("a"))
+	patch := `{"spec":{"objects":[{"object":{"apiVersion":"v1","kind":"ConfigMap","metadata":{"name":"a"},"data":{"a":` + text + `}}}]}}`
+	harness.Check(t, f.Client.Raw.Patch(t.Context(), f.Get(f.kind.Named(f.ns, "a")).Unstructured, client.RawPatch(types.MergePatchType, []byte(patch))))
+	f.WaitField(f.configMap("a"), "data.a", "a\u007f b\u0085 c \u2028 d\ufeff\uffff <😀> /")
 }
 
 func TestSpecIsCheckedByCUEUnderSomeoneElsesCRD(t *testing.T) {

@@ -8,6 +8,8 @@ import (
 	"log/slog"
 	"net"
 	"net/http"
+	"os"
+	"runtime/debug"
 	"strings"
 	"time"
 
@@ -23,6 +25,9 @@ import (
 	"github.com/tenon/tenon/host/internal/controller"
 	"github.com/tenon/tenon/host/internal/loader"
 )
+
+// gcPercent is half of Go's default. The caches are mostly bytes, which cost little to mark.
+const gcPercent = 50
 
 type runFlags struct {
 	sources
@@ -95,6 +100,9 @@ func (f *runFlags) run(ctx context.Context, stderr io.Writer) error {
 	settings, namespace, err := f.connect()
 	if err != nil {
 		return err
+	}
+	if os.Getenv("GOGC") == "" {
+		debug.SetGCPercent(gcPercent)
 	}
 	log := f.logger(stderr)
 	pluginDir, err := f.pluginDir()

@@ -101,7 +101,7 @@ func Define(ctx context.Context, world Applier, on abi.Target, owner string, crd
 		wanted.Annotations = map[string]string{}
 	}
 	wanted.Annotations[definedBy] = mark
-	live, err = world.Apply(ctx, ref, engine.Apply{Object: wanted.Map(), Manager: object.ManagerPrefix + owner, Create: live == nil})
+	live, err = world.Apply(ctx, ref, engine.Apply{Object: wanted, Manager: object.ManagerPrefix + owner, Create: live == nil})
 	if err != nil {
 		return fmt.Errorf("install %s: %w", ref, err)
 	}

@@ -54,7 +54,7 @@ type Writer interface {
 
 // Apply is a forced server-side apply.
 type Apply struct {
-	Object  map[string]any
+	Object  *object.Object
 	Manager string
 	Status  bool
 	// Create makes it a conflict if the object exists.

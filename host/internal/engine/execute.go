@@ -199,7 +199,7 @@ func (e *execution) write(ctx context.Context, w *write) {
 			want.ResourceVersion = w.live.ResourceVersion
 		}
 	}
-	written, err := e.writer.Apply(ctx, e.world(w.Ref), Apply{Object: want.Map(), Manager: manager, Create: w.live == nil})
+	written, err := e.writer.Apply(ctx, e.world(w.Ref), Apply{Object: want, Manager: manager, Create: w.live == nil})
 	if fields := immutableFields(err); len(fields) > 0 && w.live != nil {
 		w.problem = e.replace(ctx, w, strings.Join(fields, ", "))
 		return

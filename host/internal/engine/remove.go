@@ -100,7 +100,7 @@ func (e *execution) delete(ctx context.Context, ref abi.Ref, live *object.Object
 func (e *execution) release(ctx context.Context, r *removal, live *object.Object, awaited bool) (released *object.Object, err error) {
 	if !r.mark.Holds() && live.Owned(e.owner.GuestManager(), "") != nil {
 		nothing := object.Object{APIVersion: r.APIVersion, Kind: r.Kind, Meta: object.Meta{Namespace: r.Namespace, Name: r.Name, UID: live.UID}}
-		if live, err = e.writer.Apply(ctx, e.world(r.Ref), Apply{Object: nothing.Map(), Manager: e.owner.GuestManager()}); err != nil {
+		if live, err = e.writer.Apply(ctx, e.world(r.Ref), Apply{Object: &nothing, Manager: e.owner.GuestManager()}); err != nil {
 			return nil, err
 		}
 		e.wrote(r.Ref, live)

@@ -56,14 +56,12 @@ func (e *execution) report(ctx context.Context) {
 	if fields := e.parent.Owned(manager, "status").Field("status"); len(fields) > 0 { // an empty set would take in others' fields
 		owned, _ = fields.Extract(stored).(map[string]any)
 	}
-	status := object.Compact(e.status(owned, problem, found != nil))
-	if bytes.Equal(object.Encode(status), object.Encode(object.Compact(owned))) {
+	status := object.Encode(object.Compact(e.status(owned, problem, found != nil)))
+	if bytes.Equal(status, object.Encode(object.Compact(owned))) {
 		return
 	}
 	update := object.Object{APIVersion: e.self.APIVersion, Kind: e.self.Kind, Meta: object.Meta{Namespace: e.self.Namespace, Name: e.self.Name, UID: e.parent.UID}}
-	body := update.Map()
-	body["status"] = status
-	written, err := e.writer.Apply(ctx, e.world(e.self), Apply{Object: body, Manager: manager, Status: true})
+	written, err := e.writer.Apply(ctx, e.world(e.self), Apply{Object: update.With("status", status), Manager: manager, Status: true})
 	switch {
 	case err == nil:
 		e.outcome.Reported = written.ResourceVersion != e.parent.ResourceVersion

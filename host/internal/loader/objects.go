@@ -139,8 +139,7 @@ func writeStatus(ctx context.Context, host *controller.Host, lease *controller.L
 	}
 	session := host.World.Begin(nil, target.Options{Writing: func(string) error { return lease.Check() }})
 	defer session.End()
-	body := (&object.Object{APIVersion: o.APIVersion, Kind: o.Kind, Meta: object.Meta{Name: o.Name, UID: o.UID}}).Map()
-	body["status"] = status
+	body := (&object.Object{APIVersion: o.APIVersion, Kind: o.Kind, Meta: object.Meta{Name: o.Name, UID: o.UID}}).With("status", object.Encode(status))
 	_, err := session.Apply(ctx, o.Ref(hosting), engine.Apply{Object: body, Manager: object.ManagerPrefix + "host", Status: true})
 	if err != nil && !apierrors.IsNotFound(err) && !apierrors.IsConflict(err) && ctx.Err() == nil {
 		host.Log.Warn("the status was not written", "object", o.Kind+"/"+o.Name, "error", err)

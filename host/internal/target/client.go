@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"net/url"
 	"regexp"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -113,6 +114,9 @@ func (c *client) send(ctx context.Context, r request) (*http.Response, error) {
 	if len(r.query) > 0 {
 		address += "?" + r.query.Encode()
 	}
+	if r.contentType == applyPatch {
+		r.body = escapeForYAML(r.body)
+	}
 	for attempt := 1; ; attempt++ {
 		req, err := http.NewRequestWithContext(ctx, r.method, address, bytes.NewReader(r.body))
 		if err != nil {
@@ -144,6 +148,16 @@ func (c *client) send(ctx context.Context, r request) (*http.Response, error) {
 			return nil, err
 		}
 	}
+}
+
+// The server reads an apply as YAML, which refuses these characters or takes them for line breaks.
+var unsafeInYAML = regexp.MustCompile(`[\x{7f}-\x{9f}\x{2028}\x{2029}\x{feff}\x{fffe}\x{ffff}]`)
+
+func escapeForYAML(text []byte) []byte {
+	if !slices.ContainsFunc(text, func(b byte) bool { return b >= 0x7f }) {
+		return text
+	}
+	return unsafeInYAML.ReplaceAllFunc(text, func(char []byte) []byte { return fmt.Appendf(nil, `\u%04x`, bytes.Runes(char)[0]) })
 }
 
 var errNoWorkspaceAccess = errors.New("kcp answers 403: the workspace is not ready, or these credentials may not enter it")

@@ -40,12 +40,12 @@ func (s *Session) Apply(ctx context.Context, ref abi.Ref, apply engine.Apply) (*
 		}
 	case apply.Create:
 		// A version that no object has conflicts with any, and is ignored on creation.
-		if metadata, ok := apply.Object["metadata"].(map[string]any); ok {
-			metadata["resourceVersion"] = "1"
-		}
+		apply.Object = new(*apply.Object)
+		apply.Object.ResourceVersion = "1"
 	}
+	// An apply refuses unknown fields in any case. Validation would only have the server parse it twice.
 	return s.write(ctx, l, verb, request{
-		method: http.MethodPatch, path: path, query: url.Values{"fieldManager": {apply.Manager}, "force": {"true"}},
+		method: http.MethodPatch, path: path, query: url.Values{"fieldManager": {apply.Manager}, "force": {"true"}, "fieldValidation": {"Ignore"}},
 		contentType: applyPatch, body: object.Encode(apply.Object),
 	})
 }
@@ -57,7 +57,7 @@ func (s *Session) Patch(ctx context.Context, ref abi.Ref, manager string, patch 
 		return nil, err
 	}
 	return s.write(ctx, l, "patch", request{
-		method: http.MethodPatch, path: l.served.path(l.at), query: url.Values{"fieldManager": {manager}},
+		method: http.MethodPatch, path: l.served.path(l.at), query: url.Values{"fieldManager": {manager}, "fieldValidation": {"Ignore"}},
 		contentType: mergePatch, body: patch,
 	})
 }
