@@ -26,8 +26,8 @@ import (
 	"github.com/tenon/tenon/host/internal/loader"
 )
 
-// gcPercent is half of Go's default. The caches are mostly bytes, which cost little to mark.
-const gcPercent = 50
+// gcPercent is well under Go's default. The caches are mostly bytes, which cost little to mark.
+const gcPercent = 33
 
 type runFlags struct {
 	sources

@@ -28,7 +28,7 @@ type Pass struct {
 	seen     map[seenKey]*object.Object
 	observed map[inventory.Key]bool
 	allowed  map[policy.Access]*Problem
-	decided  map[string]*write
+	decided  map[abi.Ref]*write
 	approved map[inventory.Key]bool
 	// slow holds the answers that the guest was stopped for, by query.
 	slow      map[string][]byte
@@ -63,7 +63,7 @@ func Plan(ctx context.Context, reader Reader, in Input) *Pass {
 		Input: in, reader: reader,
 		owner: inventory.OwnerOf(in.Plugin.Name, in.Parent.Ref(in.Home)), self: in.Parent.Ref(abi.Target{}),
 		seen: map[seenKey]*object.Object{}, observed: map[inventory.Key]bool{}, allowed: map[policy.Access]*Problem{},
-		decided: map[string]*write{}, approved: map[inventory.Key]bool{}, slow: map[string][]byte{},
+		decided: map[abi.Ref]*write{}, approved: map[inventory.Key]bool{}, slow: map[string][]byte{},
 	}
 	p.outcome.Decisions = map[Decision]int{}
 	if err := p.plan(ctx); err != nil {

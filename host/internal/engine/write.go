@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"reflect"
 	"slices"
 	"strings"
 	"sync"
@@ -20,7 +21,9 @@ import (
 // write is the decision on one declared object.
 type write struct {
 	abi.Write
-	key inventory.Key
+	// asked is the Write before its Ref was admitted.
+	asked abi.Write
+	key   inventory.Key
 	// desired is what the plugin declared, without marks or a Secret's data.
 	desired *object.Object
 	hash    string
@@ -50,11 +53,10 @@ func (w *write) guest() bool { return w.Create == abi.CreateNever && !w.holds() 
 // is a fault of the plugin; what stops only this write is its problem.
 func (p *Pass) decide(ctx context.Context, wanted abi.Write) (*write, error) {
 	wanted.Wave = 0
-	id := string(object.Encode(wanted))
-	if w, ok := p.decided[id]; ok {
+	if w := p.decided[wanted.Ref]; w != nil && reflect.DeepEqual(w.asked, wanted) {
 		return w, nil
 	}
-	w := &write{Write: wanted}
+	w := &write{Write: wanted, asked: wanted}
 	if err := p.checkOptions(w); err != nil {
 		return nil, err
 	}
@@ -76,7 +78,7 @@ func (p *Pass) decide(ctx context.Context, wanted abi.Write) (*write, error) {
 	case err != nil:
 		return nil, err
 	}
-	p.decided[id] = w
+	p.decided[wanted.Ref] = w
 	return w, nil
 }
 
