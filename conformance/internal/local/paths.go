@@ -22,5 +22,7 @@ var Root = sync.OnceValue(func() string {
 
 // Bin is a path under the repository's bin folder.
 func Bin(elements ...string) string {
-	return filepath.Join(append([]string{Root(), "bin"}, elements...)...)
+	path := filepath.Join(append([]string{Root(), "bin"}, elements...)...)
+	_, _ = os.Stat(path) // "go test" then knows that a cached result depends on the file
+	return path
 }

@@ -120,15 +120,14 @@ func (f Fields) Extract(value any) any {
 // field that is still in the set is as we left it, however the server spelled
 // it. live is called only where the set does not tell.
 func (f Fields) Drift(desired any, live func() any) (path string, drifted bool) {
-	if fields, isMap := desired.(map[string]any); isMap && len(fields) > 0 && f.whole() {
-		// This is an atomic map, or a free-form one whose every field was taken.
+	if fields, isMap := desired.(map[string]any); isMap && len(fields) > 0 && (f.whole() || f == nil && live() != nil) {
+		// This is an atomic map, or one whose every field was taken.
 		held, _ := live().(map[string]any)
 		for _, key := range slices.Sorted(maps.Keys(fields)) {
 			if !covers(held[key], fields[key]) {
 				return "." + key, true
 			}
 		}
-		return "", false
 	}
 	if f.whole() || isZero(desired) && (f != nil || isEmpty(desired) || live() == nil) {
 		return "", false

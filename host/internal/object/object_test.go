@@ -29,7 +29,8 @@ func TestDriftIsWhatSomeoneElseChanged(t *testing.T) {
 		"a defaulted key":         {`{"ports":[{"port":80,"to":{"a":1}}]}`, `{"ports":[{"port":80,"protocol":"TCP","to":{"a":1}}]}`, port, ""},
 		"an item removed":         {`{"ports":[{"port":80},{"port":81}]}`, `{"ports":[{"port":80,"protocol":"TCP"}]}`, port, ".ports[]"},
 		"a defaulted atomic map":  {`{"ref":{"path":"x","n":0}}`, `{"ref":{"path":"x","apiVersion":"v1"}}`, `{"f:ref":{}}`, ""},
-		"a free-form map, taken":  {`{"values":{"image":{"tag":"1"}}}`, `{"values":{"image":{"tag":"2"}}}`, `{"f:values":{".":{},"f:image":{}}}`, ".values.image"},
+		"a free-form map, taken":  {`{"values":{"image":{"tag":"1"}}}`, `{"values":{"image":{"tag":"2"}}}`, `{"f:values":{".":{},"f:image":{}}}`, ".values.image.tag"},
+		"a map, all taken":        {`{"a":1,"data":{"key":"x"}}`, `{"a":1,"data":{"key":"y"}}`, `{"f:a":{}}`, ".data.key"},
 	} {
 		path, drifted := object.Fields(parse(t, test.owned)).Drift(parse(t, test.desired), func() any { return parse(t, test.live) })
 		if path != test.drift || drifted != (test.drift != "") {
