@@ -133,7 +133,7 @@ func checkRule(rule *ast.Rule, used []ast.Ref) *ast.Error {
 	name = step(prefix, len(prefix)-1)
 	isUsed := slices.ContainsFunc(used, func(ref ast.Ref) bool { return ref.HasPrefix(prefix) || prefix.HasPrefix(ref) })
 	looksAsked := rule.Head.RuleKind() == ast.MultiValue || !path.IsGround() || name == "allow" ||
-		slices.ContainsFunc(decisionRules, func(known string) bool { return resembles(name, known) })
+		slices.ContainsFunc(decisionRules, func(known string) bool { return resembles(name, known) || ok && resembles(step(path, 3), known) })
 	switch {
 	case ok && (slices.Contains(decisionRules, step(path, 3)) || !isUsed && looksAsked):
 		return ast.NewError(ast.CompileErr, rule.Location, "tenon.%s has no rule %q: Tenon asks it for %s",

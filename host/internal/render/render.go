@@ -166,6 +166,7 @@ func (s *settling) input(ctx context.Context, revision *catalog.Revision, kind p
 	if err := s.stampCluster(ctx, ref); err != nil {
 		return in, err
 	}
+	s.World.Changes() // the stamp is kcp's write, not the plugin's
 	in.Parent, err = s.World.Get(ctx, ref)
 	return in, err
 }
