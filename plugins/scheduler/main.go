@@ -80,21 +80,25 @@ func keep(c *sdk.Context, cfg config, r *request) error {
 		return err
 	}
 	// Every tenant's claim comes back with it, or a newcomer could take their room.
-	tenants, err := requests.List(c, sdk.Filter{Fields: map[string]string{
-		"status.cluster.namespace": assigned.Namespace, "status.cluster.name": assigned.Name,
-	}})
+	tenants, err := tenantsOf(c, assigned.Namespace, assigned.Name)
 	if err != nil {
 		return err
 	}
 	fresh := mapping.instantiate(r, assigned.Name)
 	fresh.Namespace = assigned.Namespace
 	for _, tenant := range tenants {
-		if tenant.UID != r.UID && !tenant.Deleting() {
+		if tenant.UID != r.UID {
 			fresh.Finalizers = append(fresh.Finalizers, openmcp.ClaimPrefix+tenant.UID)
 		}
 	}
 	create(c, r, fresh)
 	return nil
+}
+
+// tenantsOf lists the requests that were granted a Cluster and still want it, with or without a claim.
+func tenantsOf(c *sdk.Context, namespace, name string) ([]*request, error) {
+	granted, err := requests.List(c, sdk.Filter{Fields: map[string]string{"status.cluster.namespace": namespace, "status.cluster.name": name}})
+	return slices.DeleteFunc(granted, (*request).Deleting), err
 }
 
 // release runs at deletion. The host gives up the claims that it declares, and
@@ -186,7 +190,14 @@ func sweep(c *sdk.Context, existing *cluster) error {
 	}
 	ref := clusters.Named(existing.Namespace, existing.Name)
 	if len(alive) == 0 && existing.Labels[deleteWithoutRequests] == "true" {
-		ref.Delete(c)
+		// A request that was restored from a backup has a new UID, and no claim yet.
+		tenants, err := tenantsOf(c, existing.Namespace, existing.Name)
+		if err != nil {
+			return fmt.Errorf("look for the requests that were granted it: %w", err)
+		}
+		if len(tenants) == 0 {
+			ref.Delete(c)
+		}
 	}
 	for _, uid := range uids {
 		if !slices.ContainsFunc(alive, func(r *request) bool { return r.UID == uid }) {
