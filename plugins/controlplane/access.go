@@ -36,10 +36,8 @@ func grantAccess(c *sdk.Context, cfg config, cp *controlPlane, entries []entry) 
 
 // granted says why a request is not granted as it now stands.
 func granted(r *openmcp.AccessRequest) string {
-	for _, c := range r.Status.Conditions {
-		if c.Type == "Ready" && c.Status == sdk.False {
-			return cmp.Or(c.Message, "not ready")
-		}
+	if why := objection(r.Status.Conditions); why != "" {
+		return why
 	}
 	if r.Status.Phase != openmcp.Granted || r.Status.ObservedGeneration != r.Generation || r.Status.SecretRef.Name == "" {
 		return "not granted yet"

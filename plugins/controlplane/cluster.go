@@ -43,6 +43,9 @@ func requestCluster(c *sdk.Context, cfg config, cp *controlPlane) (*openmcp.Clus
 	}
 	live = cmp.Or(live, &wanted)
 	if live.Status.Phase != openmcp.Granted && !c.Preview {
+		if why := objection(live.Status.Conditions); why != "" {
+			return nil, waitingFor("ClusterRequest", "%s: %s", ref, why)
+		}
 		return nil, waitingFor("ClusterRequest", "%s is not granted yet", ref)
 	}
 	return live, c.Await()

@@ -115,6 +115,16 @@ func condition(c *sdk.Context, conditionType string, err error) error {
 	return err
 }
 
+// objection is what a request's controller says is wrong with it. A tenant cannot look for itself.
+func objection(conditions sdk.Conditions) string {
+	for _, c := range conditions {
+		if c.Type == "Ready" && c.Status == sdk.False {
+			return cmp.Or(c.Message, "not ready")
+		}
+	}
+	return ""
+}
+
 func invalid(format string, args ...any) error {
 	return sdk.Because("Invalid", fmt.Errorf(format, args...))
 }

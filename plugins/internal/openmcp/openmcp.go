@@ -68,8 +68,9 @@ type ClusterRequest struct {
 		WaitForClusterDeletion *bool  `json:"waitForClusterDeletion,omitzero"`
 	} `json:"spec"`
 	Status struct {
-		Phase   string    `json:"phase,omitzero"`
-		Cluster Reference `json:"cluster,omitzero"`
+		Phase      string         `json:"phase,omitzero"`
+		Cluster    Reference      `json:"cluster,omitzero"`
+		Conditions sdk.Conditions `json:"conditions,omitzero"`
 	} `json:"status,omitzero"`
 }
 
