@@ -74,7 +74,7 @@ func serve(c *sdk.Context, cfg config, r *request, seen bool) error {
 	case handedOver || !cfg.Routing:
 		self(r).Keep(c)
 	default:
-		if provider, err = route(c, r); err != nil {
+		if provider, err = route(c, cfg, r); err != nil {
 			return err
 		}
 	}

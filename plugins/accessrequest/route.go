@@ -21,7 +21,7 @@ type profile struct {
 }
 
 // route puts the request's Cluster, profile and provider on it, and returns the provider.
-func route(c *sdk.Context, r *request) (string, error) {
+func route(c *sdk.Context, cfg config, r *request) (string, error) {
 	if r.Spec.ClusterRef.Name == "" {
 		ref := openmcp.ClusterRequests.Named(r.Spec.RequestRef.Namespace, r.Spec.RequestRef.Name)
 		placed, err := need(c, r, ref)
@@ -37,11 +37,13 @@ func route(c *sdk.Context, r *request) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	p, err := need(c, r, profiles.Named("", cluster.Spec.Profile))
-	if err != nil {
+	// A preview goes on without the profile, to show what Tenon would grant.
+	provider := cfg.ProviderName
+	if p, err := need(c, r, profiles.Named("", cluster.Spec.Profile)); err == nil {
+		provider = p.Spec.ProviderRef.Name
+	} else if !c.Preview || !sdk.IsWaiting(err) {
 		return "", err
 	}
-	provider := p.Spec.ProviderRef.Name
 	routed := self(r).Apply(c, request{
 		Meta: sdk.Meta{Labels: map[string]string{providerLabel: provider, profileLabel: cluster.Spec.Profile}},
 		Spec: openmcp.AccessSpec{ClusterRef: r.Spec.ClusterRef},
