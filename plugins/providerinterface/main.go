@@ -20,6 +20,7 @@ type config struct {
 func main() {}
 
 func init() {
+	providerInterfaces.Reconcile(func(*sdk.Context, *providerInterface) error { return sdk.Skip })
 	credentials.Reconcile(configured(reconcileCredential))
 	accessManagements.Reconcile(configured(distribute))
 	deployments.Reconcile(configured(reconcileDeployment))

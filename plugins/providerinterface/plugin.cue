@@ -18,6 +18,8 @@ parents: [
 		initialStatus: ready: false
 	},
 	{kind: k0rdent.#AccessManagement, status: "plugin"},
+	// A parent only so that it is validated where no API server does that.
+	{kind: k0rdent.#ProviderInterface, status: "none", finalizer: ""},
 	// Another controller owns a ClusterDeployment, and holds it at deletion.
 	{
 		apiVersion: "k0rdent.mirantis.com/v1beta1"
