@@ -49,7 +49,11 @@ func (p *pass) deployImage(name string, from image, chart chart) error {
 
 func (p *pass) deployFromHelmRepository(name string, from *fluxChart) error {
 	url := from.Registry
-	if !strings.Contains(url, "://") {
+	switch {
+	case strings.Contains(url, "://"):
+	case from.Insecure: // Flux itself goes by the scheme alone
+		url = "http://" + url
+	default:
 		url = "https://" + url
 	}
 	source := helmRepositories.Named(p.Namespace, name).Apply(p.c, sourcev1.HelmRepository{Spec: sourcev1.HelmRepositorySpec{
