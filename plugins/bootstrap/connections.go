@@ -6,6 +6,7 @@ import (
 	"net/url"
 	"slices"
 
+	"github.com/tenon/tenon/plugins/internal/platformmesh"
 	"github.com/tenon/tenon/sdk"
 )
 
@@ -89,7 +90,7 @@ func (in *installation) connect() error {
 			copies = append(copies, func() sdk.Awaitable { return in.declareCopy(conn, server) })
 		}
 	}
-	_ = in.c.Await() // nothing to wait for: it only ends the wave
+	platformmesh.NextWave(in.c)
 	for _, declareCopy := range copies {
 		awaited = append(awaited, declareCopy())
 	}

@@ -26,7 +26,10 @@ func (in *installation) deploy() error {
 	if err != nil {
 		return err
 	}
-	if err := cmp.Or(in.checkRootEtcd(), in.deployPrerequisites(sharded)); err != nil {
+	if err := in.checkRootEtcd(); err != nil {
+		return err
+	}
+	if err := in.deployPrerequisites(sharded); err != nil {
 		return err
 	}
 	if err := in.c.Await(in.declareDependencies(sharded)...); err != nil {
@@ -46,34 +49,72 @@ func (in *installation) sharded() (bool, error) {
 	if len(in.kcp.Shards) > 0 {
 		return true, nil
 	}
-	recorded, err := in.c.Inventory()
-	for _, ref := range recorded {
-		if ref.Kind == shards.Kind {
-			if live, err := ref.Get(in.c); live != nil || err != nil {
-				return true, err
-			}
-		}
-	}
-	return false, err
+	left, err := in.existing(shards)
+	return len(left) > 0, err
 }
 
 // checkRootEtcd keeps an edit from moving a running kcp onto an empty Etcd.
 func (in *installation) checkRootEtcd() error {
+	if in.mesh.Annotations["tenon.dev/allow-delete"] == "true" {
+		return nil
+	}
+	const remedy = "annotate this PlatformMesh with tenon.dev/allow-delete=true"
+	made, err := in.existing(rootShards)
+	if err != nil {
+		return err
+	}
+	for _, root := range made {
+		if root.Namespace != in.kcp.Namespace {
+			return invalid("kcp.namespace: kcp keeps its data in %s; to start empty in %q, %s", root.Namespace, in.kcp.Namespace, remedy)
+		}
+	}
 	root, err := rootShards.Named(in.kcp.Namespace, rootShardName).Get(in.c)
-	if err != nil || root == nil || len(root.Spec.Etcd.Endpoints) == 0 || in.mesh.Annotations["tenon.dev/allow-delete"] == "true" {
+	if err != nil || root == nil || len(root.Spec.Etcd.Endpoints) == 0 {
 		return err
 	}
 	if used := root.Spec.Etcd.Endpoints[0]; !strings.Contains(used, "//"+in.kcp.Etcd.Name+"-client.") {
-		return invalid("kcp.etcd.name: kcp keeps its data at %s; to start empty on %q, annotate this PlatformMesh with tenon.dev/allow-delete=true", used, in.kcp.Etcd.Name)
+		return invalid("kcp.etcd.name: kcp keeps its data at %s; to start empty on %q, %s", used, in.kcp.Etcd.Name, remedy)
 	}
 	return nil
+}
+
+// existing are the shards of that kind that earlier passes made.
+func (in *installation) existing(kind sdk.Kind[object[shardSpec]]) (found []*sdk.Object, err error) {
+	recorded, err := in.c.Inventory()
+	for _, ref := range recorded {
+		if ref.Kind != kind.Kind {
+			continue
+		}
+		live, err := ref.Get(in.c)
+		if err != nil {
+			return nil, err
+		}
+		if live != nil {
+			found = append(found, live)
+		}
+	}
+	return found, err
+}
+
+// makesIssuer also holds when the values name the Issuer that was made here,
+// which would otherwise be pruned from under kcp.
+func (in *installation) makesIssuer() (bool, error) {
+	given := in.kcp.Certificates
+	if given.IssuerRef == ownIssuer(selfSignedIssuer) {
+		return issuers.Named(in.kcp.Namespace, selfSignedIssuer).Ours(in.c)
+	}
+	return given.IssuerRef.Name == "" && given.CASecretRef.Name == "", nil
 }
 
 // deployPrerequisites is the first wave: certificates and storage.
 func (in *installation) deployPrerequisites(sharded bool) error {
 	in.ensureNamespace(in.kcp.Namespace)
 	var wave []sdk.Awaitable
-	if given := in.kcp.Certificates; given.IssuerRef.Name == "" && given.CASecretRef.Name == "" {
+	selfSigned, err := in.makesIssuer()
+	if err != nil {
+		return err
+	}
+	if selfSigned {
 		wave = append(wave, declare(in, issuers, selfSignedIssuer, issuerSpec{}, "Ready"))
 	}
 	if in.kcp.Webhook.Enabled {

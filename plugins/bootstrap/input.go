@@ -140,6 +140,9 @@ func (in *installation) readValues() error {
 	if len(spec.Values) > 0 && json.Unmarshal(spec.Values, &components) != nil {
 		return invalid("spec.values: is not an object")
 	}
+	if err := checkPlace(spec.Values); err != nil {
+		return err
+	}
 	own := sdk.Layer{Name: "spec.values", Text: spec.Exposure.expand(string(spec.Values)), Path: []string{"infra", "values"}}
 	if components["services"] != nil {
 		own.Path = []string{"services", "infra", "values"}
@@ -150,19 +153,47 @@ func (in *installation) readValues() error {
 	return err
 }
 
-var placeholder = regexp.MustCompile(`\{\{-? *\.(\w+) *-?\}\}`)
+// checkPlace refuses kcp's values where they would pass for another component's, and be ignored.
+func checkPlace(values json.RawMessage) error {
+	for _, place := range list("kcp", "infra.kcp", "services.kcp", "services.infra.kcp") {
+		found := objectAt(values, strings.Split(place, ".")...)
+		for _, key := range list("external", "rootShard", "frontProxy", "etcd", "webhook", "oidc") {
+			if objectAt(found[key]) != nil {
+				return invalid("spec.values.%s.%s: is not read there: put it under spec.values.services.infra.values.kcp", place, key)
+			}
+		}
+	}
+	return nil
+}
+
+// objectAt is nil unless the path leads to an object.
+func objectAt(value json.RawMessage, path ...string) (fields map[string]json.RawMessage) {
+	if json.Unmarshal(value, &fields) != nil || len(path) == 0 {
+		return fields
+	}
+	return objectAt(fields[path[0]], path[1:]...)
+}
+
+var (
+	placeholder = regexp.MustCompile(`\{\{-? *(?:\.Values)?\.(\w+) *-?\}\}`)
+	// In spec.values a placeholder has to be quoted, though a port is a number.
+	quotedPort = regexp.MustCompile(`(\bport"?: *)["'](\{\{[^{}]*\.port *-?\}\})["']`)
+)
 
 // expand fills in placeholders such as {{ .baseDomain }}. Others are for other components.
 func (e exposure) expand(text string) string {
 	port := strconv.Itoa(e.Port)
 	known := map[string]string{"baseDomain": e.BaseDomain, "port": port, "protocol": e.Protocol, "baseDomainPort": e.BaseDomain + ":" + port}
-	return placeholder.ReplaceAllStringFunc(text, func(match string) string {
+	return placeholder.ReplaceAllStringFunc(quotedPort.ReplaceAllString(text, "$1$2"), func(match string) string {
 		return cmp.Or(known[placeholder.FindStringSubmatch(match)[1]], match)
 	})
 }
 
 // checkNames refuses values that would give two objects one name.
 func (in *installation) checkNames() error {
+	if name := in.kcp.Webhook.AuthorizationWebhookSecretName; name == adminKubeconfig || name == webhookCertificate {
+		return invalid("kcp.webhook.authorizationWebhookSecretName: Secret %s already has another use", name)
+	}
 	cache := in.kcp.CacheServer.Etcd.Name
 	for i, shard := range in.kcp.Shards {
 		switch {

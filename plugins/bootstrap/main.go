@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/tenon/tenon/plugins/internal/platformmesh"
 	"github.com/tenon/tenon/sdk"
 )
 
@@ -29,11 +30,10 @@ type installation struct {
 	notes []string
 }
 
-var errNotReached = errors.New("an earlier step is not complete")
-
 func reconcile(c *sdk.Context, mesh *platformMesh) error {
 	in := &installation{c: c, mesh: mesh, namespaces: map[string]bool{}}
-	deployment, tree, secrets, wait := in.readInput(), errNotReached, errNotReached, errNotReached
+	notReached := platformmesh.ErrNotReached
+	deployment, tree, secrets, wait := in.readInput(), notReached, notReached, notReached
 	if deployment == nil {
 		deployment = in.deploy()
 	}
@@ -55,30 +55,17 @@ func reconcile(c *sdk.Context, mesh *platformMesh) error {
 	for _, err := range []error{deployment, tree, secrets, wait} {
 		if sdk.IsWaiting(err) {
 			waiting = cmp.Or(waiting, err)
-		} else if !errors.Is(err, errNotReached) {
+		} else if !errors.Is(err, notReached) {
 			failed = cmp.Or(failed, err)
 		}
 	}
 	outcome := cmp.Or(failed, waiting)
-	in.report("DeploymentSubroutine", deployment)
-	in.report("KcpsetupSubroutine", tree, in.notes...)
-	in.report("ProvidersecretSubroutine", secrets)
-	in.report("WaitSubroutine", wait)
-	in.report("Ready", outcome)
+	platformmesh.Report(c, "DeploymentSubroutine", deployment)
+	platformmesh.Report(c, "KcpsetupSubroutine", tree, in.notes...)
+	platformmesh.Report(c, "ProvidersecretSubroutine", secrets)
+	platformmesh.Report(c, "WaitSubroutine", wait)
+	platformmesh.Report(c, "Ready", outcome)
 	return outcome
-}
-
-func (in *installation) report(condition string, err error, notes ...string) {
-	switch {
-	case err == nil:
-		in.c.Condition(condition, sdk.True, "Complete", strings.Join(notes, "; "))
-	case errors.Is(err, errNotReached):
-		in.c.Condition(condition, sdk.Unknown, "Unknown", err.Error())
-	case sdk.IsWaiting(err):
-		in.c.Condition(condition, sdk.False, "Stopped", err.Error())
-	default:
-		in.c.Condition(condition, sdk.False, "Error", err.Error())
-	}
 }
 
 // awaitResources is the last gate, spec.wait.

@@ -9,6 +9,7 @@ import (
 	core "github.com/kcp-dev/kcp/sdk/apis/core/v1alpha1"
 	tenancy "github.com/kcp-dev/kcp/sdk/apis/tenancy/v1alpha1"
 
+	"github.com/tenon/tenon/plugins/internal/platformmesh"
 	"github.com/tenon/tenon/sdk"
 )
 
@@ -183,7 +184,7 @@ func (in *installation) addExtraWorkspaces() error {
 	var awaited []sdk.Awaitable
 	for i, extra := range in.extraWorkspaces {
 		if i > 0 && extra.depth() > in.extraWorkspaces[i-1].depth() {
-			_ = in.c.Await() // nothing to wait for: it only ends the wave
+			platformmesh.NextWave(in.c)
 		}
 		parent, _ := split(extra.Path)
 		switch phase, err := in.phase(parent); {

@@ -125,11 +125,13 @@ import (
 		// Ignored: a Kubeconfig issues the administrator's certificate.
 		adminCert?: {...}
 	}
+	// Ignored: no ingress is made.
+	istio?: {...}
 }
 
 #Server: {
 	replicas: *1 | int & >=0 & <=999
-	extraArgs: *["--feature-gates=WorkspaceAuthentication=true"] | [...string]
+	extraArgs: *["--feature-gates=WorkspaceAuthentication=true"] | [...#Argument]
 	resources?: {
 		requests?: [string]: #Quantity
 		limits?: [string]:   #Quantity
@@ -194,10 +196,11 @@ import (
 // Short enough for the names of Services and Pods that are made from it.
 #ShortName: =~"^[a-z]([-a-z0-9]*[a-z0-9])?$" & strings.MaxRunes(30) @tenon(want="a name of lower-case letters, digits and inner dashes that starts with a letter")
 
+#Argument:   !~"\\{\\{" @tenon(want="an argument whose placeholders are among baseDomain, baseDomainPort, port and protocol")
 #URL:        =~"^https?://[^/?#@{}\\s]+[^{}\\s]*$"              @tenon(want="a URL such as https://example.com:8443")
 #WebhookURL: =~"^https://[-.a-z0-9]+(:[0-9]+)?(/[^{}\\s]*)?$"   @tenon(want="a URL such as https://webhook.example.com:9443/authz")
 #Duration:   =~"^([0-9]+(\\.[0-9]+)?(ns|us|ms|s|m|h))+$"        @tenon(want="a duration such as 300s")
 #Quantity:   int & >=0 | =~"^[0-9]+(\\.[0-9]+)?([KMGTPE]i|[mkMGTPE])?$" @tenon(want="a quantity such as 500m or 8Gi")
-#Schedule:   =~"^((\\*|[0-9]+)([-/][0-9]+)?\\s+){4}(\\*|[0-9]+)([-/][0-9]+)?$" @tenon(want="five cron fields, such as 0 */24 * * *")
+#Schedule:   =~"^((\\*|[0-9]+)([-/][0-9]+)?\\s+){4}(\\*|[0-9]+)([-/][0-9]+)?$" @tenon(want="five cron fields without lists or names, such as 0 */24 * * *")
 #Repository: =~"^[^\\s{}]*$" @tenon(want="an image repository")
 #Tag: =~"^[-+.:@_A-Za-z0-9]*$" @tenon(want="an image tag")

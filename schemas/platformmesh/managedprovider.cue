@@ -57,7 +57,7 @@ import (
 		version!: string & !=""
 		// Helm values.
 		values?: {...}
-		// Allows plain HTTP to an OCI registry.
+		// Uses plain HTTP, unless a Helm repository's URL has a scheme.
 		insecure?: bool
 	}
 	// A chart that is a resource of an OCM component.
@@ -84,4 +84,4 @@ import (
 	#rules: "give exactly one of flux and ocm": len([if flux != _|_ {1}, if ocm != _|_ {1}]) == 1
 } @tenon(cel="has(self.flux) != has(self.ocm)", message="give exactly one of flux and ocm")
 
-#ChartLocation: =~"^[^\\s]+$" @tenon(want="a name or URL without spaces")
+#ChartLocation: =~"^[^\\s]*[^\\s:/]/*$" @tenon(want="a name or URL without spaces")

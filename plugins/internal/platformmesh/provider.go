@@ -1,4 +1,4 @@
-// Package platformmesh is what the provider and managedprovider plugins share.
+// Package platformmesh is what the bootstrap, provider and managedprovider plugins share.
 package platformmesh
 
 import (

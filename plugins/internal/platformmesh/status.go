@@ -1,6 +1,11 @@
 package platformmesh
 
-import "github.com/tenon/tenon/sdk"
+import (
+	"errors"
+	"strings"
+
+	"github.com/tenon/tenon/sdk"
+)
 
 // Status holds the status fields that the plugins write.
 type Status struct {
@@ -37,18 +42,18 @@ type Step struct {
 func (s *Status) Run(c *sdk.Context, steps ...Step) (err error) {
 	for _, step := range steps {
 		if err != nil {
-			c.Condition(step.Condition, sdk.Unknown, "Unknown", "an earlier step is not done")
+			Report(c, step.Condition, ErrNotReached)
 			continue
 		}
 		s.Phase = step.Phase
 		if err = step.Run(); step.Condition != "" {
-			report(c, step.Condition, err)
+			Report(c, step.Condition, err)
 		}
 	}
 	if err == nil {
 		s.Phase = "Ready"
 	}
-	report(c, "Ready", err)
+	Report(c, "Ready", err)
 	return err
 }
 
@@ -57,14 +62,20 @@ func (s *Status) Run(c *sdk.Context, steps ...Step) (err error) {
 func (s *Status) Deleting(c *sdk.Context, steps ...string) {
 	s.Phase = "Deleting"
 	for _, step := range steps {
-		report(c, step+"Finalize", sdk.Wait("the condition Ready says how far the deletion is"))
+		Report(c, step+"Finalize", sdk.Wait("the condition Ready says how far the deletion is"))
 	}
 }
 
-func report(c *sdk.Context, condition string, err error) {
+// ErrNotReached is the outcome of a step that did not run.
+var ErrNotReached = errors.New("an earlier step is not complete")
+
+// Report sets a step's condition from its outcome. The notes show once it is complete.
+func Report(c *sdk.Context, condition string, err error, notes ...string) {
 	switch {
 	case err == nil:
-		c.Condition(condition, sdk.True, "Complete", "")
+		c.Condition(condition, sdk.True, "Complete", strings.Join(notes, "; "))
+	case errors.Is(err, ErrNotReached):
+		c.Condition(condition, sdk.Unknown, "Unknown", err.Error())
 	case sdk.IsWaiting(err):
 		c.Condition(condition, sdk.False, "Stopped", err.Error())
 	default:
