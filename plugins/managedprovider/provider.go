@@ -28,7 +28,11 @@ func (p *pass) claimProvider() error {
 	}
 	creator := p.Namespace + "/" + p.Name
 	spec := platformmesh.ProviderSpec{HostOverride: p.Spec.HostOverride, Secret: p.kubeconfig()}
-	if existing != nil {
+	if existing == nil {
+		if err := p.checkFormerProviders(); err != nil {
+			return err
+		}
+	} else {
 		if err := p.checkClaims(existing); err != nil {
 			return err
 		}
@@ -66,6 +70,27 @@ func (p *pass) checkClaims(existing *platformmesh.Provider) error {
 		}
 	}
 	return nil
+}
+
+// checkFormerProviders refuses a successor that could never be ready: the
+// Provider that it replaces keeps its Secret at least until then.
+func (p *pass) checkFormerProviders() error {
+	written, err := p.c.Inventory()
+	for _, ref := range written {
+		if ref.Kind != p.provider.Kind || ref.Target.Path != p.providerPath() {
+			continue
+		}
+		former, err := platformmesh.Providers.Named("", ref.Name).On(p.provider.Target).Get(p.c)
+		if err != nil {
+			return err
+		}
+		if former != nil && former.Spec.Secret.For(former.Name).SecretName == p.kubeconfig().SecretName {
+			return sdk.Because("Conflict", fmt.Errorf(
+				"spec.provider.name: the former Provider, %s, still has the Secret %s: also set another spec.providerKubeconfigSecret.name",
+				former.Name, p.kubeconfig().Name))
+		}
+	}
+	return err
 }
 
 // compare says how an adopted Provider differs from what is wanted.
