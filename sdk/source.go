@@ -13,3 +13,6 @@ import (
 //go:embed *.go abi/*.go
 //go:linkname source
 var source embed.FS
+
+// Only the linker and the WebAssembly build refer to these.
+var _, _ = source, run

@@ -36,7 +36,7 @@ func (f *fixture) cli(wantCode int, args ...string) string {
 func (f *fixture) plan(wantCode int, args ...string) string {
 	f.t.Helper()
 	link := f.Proxy()
-	kubeconfig := f.file("kubeconfig", "%s", link.Client.Kubeconfig())
+	kubeconfig := f.file("kubeconfig", "%s", link.Kubeconfig())
 	out := f.cli(wantCode, append([]string{
 		"plan", "--kubeconfig", kubeconfig, "--plugin-objects=false", "--plugins", f.host.PluginDir, "--policies", f.host.PolicyDir, "--config", f.host.ConfigFile,
 	}, args...)...)

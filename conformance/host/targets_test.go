@@ -25,7 +25,7 @@ func TestRemoteClusterThatIsCutOffLosesNothingAndWorkResumes(t *testing.T) {
 	f := started(t)
 	remote := f.remote()
 	link := remote.Proxy()
-	f.ApplySecret(f.ns, "remote", "kubeconfig", string(link.Client.Kubeconfig()))
+	f.ApplySecret(f.ns, "remote", "kubeconfig", string(link.Kubeconfig()))
 	edited, deleted := f.ready("edited", `objects: [%s]`, f.onRemote("old")), f.ready("deleted", `objects: [%s]`, f.onRemote("going"))
 	abandoned := f.ready("abandoned", `objects: [%s]`, f.onRemote("left"))
 
@@ -51,7 +51,7 @@ func TestRemoteClusterThatIsCutOffLosesNothingAndWorkResumes(t *testing.T) {
 func TestTargetThatHangsDelaysNoOtherParent(t *testing.T) {
 	f := started(t, "--workers=1")
 	link := f.remote().Proxy()
-	f.ApplySecret(f.ns, "remote", "kubeconfig", string(link.Client.Kubeconfig()))
+	f.ApplySecret(f.ns, "remote", "kubeconfig", string(link.Kubeconfig()))
 	f.ready("stuck", `objects: [%s]`, f.onRemote("a"))
 	link.Hang()
 	stuck := f.bundle("stuck", `objects: [%s]`, f.onRemote("b"))

@@ -98,7 +98,7 @@ func TestDeletionWaitsForAnUnreachableClusterButNotForOneThatIsGone(t *testing.T
 	t.Parallel()
 	l := shared(t)
 	proxy := l.workload.Proxy()
-	cluster := l.cluster("small", string(proxy.Client.Kubeconfig()))
+	cluster := l.cluster("small", string(proxy.Kubeconfig()))
 	request := l.request(cluster.Namespace, cluster, `token: {}`)
 	secret := l.secretOf(request)
 

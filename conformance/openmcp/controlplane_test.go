@@ -140,7 +140,7 @@ spec:
 `, home)
 	cluster, _ := l.provision(cp)
 	proxy := l.workload.Proxy()
-	l.provide(cluster, string(proxy.Client.Kubeconfig()))
+	l.provide(cluster, string(proxy.Kubeconfig()))
 	platform.WaitField(cp, "status.phase", "Ready")
 
 	t.Log("until it is due, not even a restart writes anything")

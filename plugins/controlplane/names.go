@@ -16,13 +16,7 @@ func (cp *controlPlane) kind() sdk.Kind[controlPlane] {
 
 // holdFor declares finalizers on the control plane. The host removes them after its teardown.
 func (cp *controlPlane) holdFor(c *sdk.Context, finalizers ...string) {
-	meta := sdk.Meta{Finalizers: finalizers}
-	if cp.Deleting() {
-		// The host removes only finalizers that it has applied, and a restored
-		// object has no record of that. A changed declaration is applied anew.
-		meta.Annotations = map[string]string{core + "terminating": "true"}
-	}
-	cp.kind().Named(cp.Namespace, cp.Name).Apply(c, controlPlane{Meta: meta}, sdk.CreateNever)
+	cp.kind().Named(cp.Namespace, cp.Name).Apply(c, controlPlane{Meta: sdk.Meta{Finalizers: finalizers}}, sdk.CreateNever)
 }
 
 func (cp *controlPlane) namespace() sdk.Ref[sdk.Object] {

@@ -51,7 +51,7 @@ there is one, and 2 on an error.`,
 		Annotations: map[string]string{reservesExitOne: "true"},
 		RunE:        o.run,
 	}
-	o.parentFlags.register(cmd, "`namespace` of the parent, and of manifests without one (default: the context's)")
+	o.register(cmd, "`namespace` of the parent, and of manifests without one (default: the context's)")
 	o.sources.register(cmd)
 	flags := cmd.Flags()
 	flags.StringSliceVarP(&o.files, "filename", "f", nil, "`file` or folder of objects to apply first, or - for stdin; may repeat")

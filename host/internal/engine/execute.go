@@ -303,13 +303,14 @@ func (e *execution) store(ctx context.Context, record inventory.Inventory) bool 
 	if record.Finalizer == "" || !e.parent.Deleting() { // later, a renamed one cannot be swapped
 		record.Finalizer = e.Kind.Finalizer
 	}
+	record.Declared = e.declaredFinalizers()
 	value, err := record.Encode()
 	if err != nil {
 		e.note(stalled(ReasonInventory, "%v", err))
 		return false
 	}
 	finalizers := slices.DeleteFunc(slices.Clone(e.parent.Finalizers), func(f string) bool {
-		return f != e.Kind.Finalizer && !e.parent.Deleting() && (f == e.record.Finalizer || e.takesOver(f, e.ownFinalizers()))
+		return f != e.Kind.Finalizer && !e.parent.Deleting() && (f == e.record.Finalizer || e.takesOver(f, record.Declared))
 	})
 	if !slices.Contains(finalizers, e.Kind.Finalizer) && !e.parent.Deleting() {
 		finalizers = append(finalizers, e.Kind.Finalizer)
@@ -341,14 +342,17 @@ func (e *execution) stillStored(ctx context.Context) bool {
 	return false
 }
 
-// ownFinalizers are those that the plugin declares on its parent.
-func (e *execution) ownFinalizers() []string {
+// declaredFinalizers are those that the plugin declares on its parent, or once
+// did. They are on record because a parent that is restored has no managedFields.
+func (e *execution) declaredFinalizers() []string {
+	declared := slices.DeleteFunc(slices.Clone(e.record.Declared), func(f string) bool { return !slices.Contains(e.Parent.Finalizers, f) })
 	for _, w := range e.writes {
 		if w.Ref == e.self && w.desired != nil {
-			return w.desired.Finalizers
+			declared = append(declared, w.desired.Finalizers...)
 		}
 	}
-	return nil
+	slices.Sort(declared)
+	return slices.Compact(declared)
 }
 
 // letGo ends a teardown.
@@ -356,7 +360,7 @@ func (e *execution) letGo(ctx context.Context) {
 	if e.parent == nil {
 		return
 	}
-	ours := append([]string{e.Kind.Finalizer, e.record.Finalizer}, e.parent.Owned(e.owner.GuestManager(), "").Field("metadata").Field("finalizers").Values()...)
+	ours := append(e.declaredFinalizers(), e.Kind.Finalizer, e.record.Finalizer)
 	finalizers := slices.DeleteFunc(slices.Clone(e.parent.Finalizers), func(f string) bool { return slices.Contains(ours, f) || e.takesOver(f, nil) })
 	if e.editParent(ctx, map[string]any{"finalizers": finalizers, "annotations": map[string]any{inventory.Prefix + e.Plugin.Name: nil}}) {
 		e.parent = nil

@@ -152,7 +152,7 @@ type narrator struct {
 }
 
 func (n narrator) Fatalf(format string, args ...any) {
-	n.T.Helper()
+	n.Helper()
 	n.T.Fatalf("%s\nafter:\n%s", fmt.Sprintf(format, args...), strings.Join(n.s.history[max(len(n.s.history)-40, 0):], "\n"))
 }
 

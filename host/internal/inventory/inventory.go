@@ -42,6 +42,8 @@ type Inventory struct {
 	Revision string
 	// Finalizer is the one that the plugin has put on the parent.
 	Finalizer string
+	// Declared are the further finalizers that the plugin's code has put there.
+	Declared []string
 	// Finalized says that the plugin's finalize step is done.
 	Finalized bool
 	Entries   map[Key]Entry
@@ -71,11 +73,12 @@ func KeyOf(ref abi.Ref) Key {
 }
 
 type stored struct {
-	Version   int     `json:"version"`
-	Revision  string  `json:"revision,omitzero"`
-	Finalizer string  `json:"finalizer,omitzero"`
-	Finalized bool    `json:"finalized,omitzero"`
-	Groups    []group `json:"objects,omitempty"`
+	Version   int      `json:"version"`
+	Revision  string   `json:"revision,omitzero"`
+	Finalizer string   `json:"finalizer,omitzero"`
+	Declared  []string `json:"declared,omitempty"`
+	Finalized bool     `json:"finalized,omitzero"`
+	Groups    []group  `json:"objects,omitempty"`
 }
 
 type group struct {
@@ -109,7 +112,7 @@ func (inv Inventory) Encode() (string, error) {
 	if len(inv.Entries) > MaxEntries {
 		return "", fmt.Errorf("the inventory would hold %d objects; the limit is %d", len(inv.Entries), MaxEntries)
 	}
-	record := stored{Version: version, Revision: inv.Revision, Finalizer: inv.Finalizer, Finalized: inv.Finalized}
+	record := stored{Version: version, Revision: inv.Revision, Finalizer: inv.Finalizer, Declared: inv.Declared, Finalized: inv.Finalized}
 	index := map[heading]int{}
 	for _, e := range inv.Sorted() {
 		h := heading{e.Target, e.APIVersion, e.Kind, e.Wave, e.Retain}
@@ -156,7 +159,7 @@ func Decode(value string) (Inventory, error) {
 	if record.Version != version {
 		return inv, fmt.Errorf("it has format version %d, and this host reads version %d", record.Version, version)
 	}
-	inv.Revision, inv.Finalizer, inv.Finalized = record.Revision, record.Finalizer, record.Finalized
+	inv.Revision, inv.Finalizer, inv.Declared, inv.Finalized = record.Revision, record.Finalizer, record.Declared, record.Finalized
 	for _, g := range record.Groups {
 		for _, name := range g.Names {
 			ref := abi.Ref{Target: g.Target, APIVersion: g.APIVersion, Kind: g.Kind, Name: name}

@@ -50,7 +50,7 @@ func TestStoredInventoriesStayReadable(t *testing.T) {
 		}
 		// Go does not promise a compressor's bytes.
 		got, err := want.Encode()
-		if err != nil || got != value && !(strings.HasPrefix(got, "gzip:") && strings.HasPrefix(value, "gzip:")) {
+		if err != nil || got != value && (!strings.HasPrefix(got, "gzip:") || !strings.HasPrefix(value, "gzip:")) {
 			t.Errorf("%s encodes to %s, %v", name, got, err)
 		}
 	}

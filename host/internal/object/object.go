@@ -30,7 +30,7 @@ type Object struct {
 	Kind       string `json:"kind"`
 	Meta       `json:"metadata"`
 	// Body is a JSON object of the other top-level fields.
-	Body jsontext.Value `json:",embed"`
+	Body jsontext.Value `json:",embed"` //nolint:staticcheck // the codec knows this option
 }
 
 // Meta is the part of an object's metadata that Tenon uses.

@@ -38,7 +38,7 @@ func TestCompileErrors(t *testing.T) {
 		"tenon.schedule\ndeny contains input.object.kind":                            "2: undefined ref: input.object",
 		"tenon.schedule\ndeny contains `x` if input.holders == `3`":                  "2: match error",
 		"tenon.schedule\ndeny contains x\nx := `a` if { false } else := input.use":   "3: undefined ref: input.use",
-		"tenon.apply\ndeny contains input.sources[_].nmae":                           "2: undefined ref: input.sources[_].nmae",
+		"tenon.apply\ndeny contains input.sources[_].naame":                          "2: undefined ref: input.sources[_].naame",
 		"tenon\naccess.deny contains input.object.kind":                              "2: undefined ref: input.object",
 		"helpers\nx if input.canddiate":                                              "2: undefined ref: input.canddiate",
 		"tenon.shedule\ndeny contains `x`":                                           "1: unknown package tenon.shedule",

@@ -150,7 +150,7 @@ func (r *Release) parent(ctx context.Context, p lookup.Parent) error {
 		for _, record := range p.Records() {
 			err = errors.Join(err, record.Err, r.children(ctx, p, record))
 			e.unmark(record.Owner, r.leaving)
-			e.dropFinalizers(record.Finalizer)
+			e.dropFinalizers(append(record.Declared, record.Finalizer)...)
 			e.drop(inventory.Prefix + record.Plugin)
 		}
 		return e, err

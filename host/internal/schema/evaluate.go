@@ -23,7 +23,7 @@ func (d *document) evaluate(c *checker, data any) (any, []fault) {
 	if b.values > maxEvaluated {
 		return nil, []fault{{nil, fmt.Sprintf("has more than %d values", maxEvaluated)}}
 	}
-	v := d.value.Unify(d.value.Context().BuildExpr(expr))
+	v := d.value.Unify(d.ctx.BuildExpr(expr))
 
 	var faults []fault
 	for _, f := range cueFaults(v.Validate(cue.Concrete(true)), len(d.value.Path().Selectors())) {

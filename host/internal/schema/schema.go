@@ -28,6 +28,7 @@ const cacheBytes = 2 << 20
 type Schema struct {
 	// mu guards every use of CUE, and definitions.
 	mu             sync.Mutex
+	ctx            *cue.Context
 	root           cue.Value
 	interdependent [][]string
 	definitions    map[string]*document
@@ -43,6 +44,7 @@ type kindID struct{ apiVersion, kind string }
 
 // document is the schema of one whole input.
 type document struct {
+	ctx   *cue.Context
 	value cue.Value
 	shape *shape
 }
@@ -52,11 +54,13 @@ func Compile(src Sources) (*Schema, error) {
 	if err := src.Check(); err != nil {
 		return nil, err
 	}
-	root, files, err := src.evaluate(cuecontext.New(), ".")
+	ctx := cuecontext.New()
+	root, files, err := src.evaluate(ctx, ".")
 	if err != nil {
 		return nil, err
 	}
 	s := &Schema{
+		ctx:            ctx,
 		root:           root,
 		interdependent: interdependent(files),
 		definitions:    map[string]*document{},
@@ -64,7 +68,7 @@ func Compile(src Sources) (*Schema, error) {
 	}
 	config := lookup(root, "config")
 	if !config.Exists() {
-		config = root.Context().CompileString("{}")
+		config = ctx.CompileString("{}")
 	}
 	s.config = s.lazily(config)
 	for _, list := range []string{"parents", "crds", "places"} {
@@ -89,8 +93,8 @@ func (s *Schema) lazily(v cue.Value) func() (*document, error) {
 // document reads a schema. The caller holds the lock.
 func (s *Schema) document(v cue.Value) (*document, error) {
 	// Passing through a definition closes every struct that has no "...".
-	closed := v.Context().CompileString("in: _, #closed: in, out: #closed").FillPath(cue.ParsePath("in"), v)
-	d := &document{value: lookup(closed, "out")}
+	closed := s.ctx.CompileString("in: _, #closed: in, out: #closed").FillPath(cue.ParsePath("in"), v)
+	d := &document{ctx: s.ctx, value: lookup(closed, "out")}
 	r := reader{interdependent: s.interdependent, crdOf: s.crd}
 	d.shape = r.read(v)
 	return d, joinLines(r.problems, "\n")

@@ -171,8 +171,7 @@ func (l *loader) load(pos token.Pos, importPath string) *build.Instance {
 func interdependent(files []*ast.File) [][]string {
 	var found [][]string
 	seen := map[ast.Node]bool{}
-	var visit func(ast.Node) bool
-	visit = func(n ast.Node) bool {
+	visit := func(n ast.Node) bool {
 		switch n := n.(type) {
 		case *ast.Field:
 			if name, _, _ := ast.LabelName(n.Label); name == rulesField {
