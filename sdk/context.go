@@ -48,7 +48,7 @@ type Awaitable interface {
 // before, what came earlier. It returns a waiting error unless every object is
 // ready. An object whose desired state changed in this pass is not.
 func (c *Context) Await(objects ...Awaitable) error {
-	c.wave++
+	c.NextWave()
 	const named = 3
 	var unready []string
 	for _, object := range objects {
@@ -64,6 +64,9 @@ func (c *Context) Await(objects ...Awaitable) error {
 	}
 	return nil
 }
+
+// NextWave ends a wave, and waits for nothing.
+func (c *Context) NextWave() { c.wave++ }
 
 // Condition sets a condition of the parent. One that a call does not set is
 // removed. One named Ready, Reconciling or Stalled replaces the host's.

@@ -51,7 +51,8 @@ func route(c *sdk.Context, cfg config, r *request) (string, error) {
 	if err := routed.Exists().Ready(c); openmcp.Blocked(err) {
 		return "", err
 	}
-	return provider, c.Await()
+	c.NextWave()
+	return provider, nil
 }
 
 func clusterOf(c *sdk.Context, r *request) (*openmcp.Cluster, error) {

@@ -6,7 +6,6 @@ import (
 	"net/url"
 	"slices"
 
-	"github.com/tenon/tenon/plugins/internal/platformmesh"
 	"github.com/tenon/tenon/sdk"
 )
 
@@ -90,7 +89,7 @@ func (in *installation) connect() error {
 			copies = append(copies, func() sdk.Awaitable { return in.declareCopy(conn, server) })
 		}
 	}
-	platformmesh.NextWave(in.c)
+	in.c.NextWave()
 	for _, declareCopy := range copies {
 		awaited = append(awaited, declareCopy())
 	}

@@ -9,7 +9,6 @@ import (
 	core "github.com/kcp-dev/kcp/sdk/apis/core/v1alpha1"
 	tenancy "github.com/kcp-dev/kcp/sdk/apis/tenancy/v1alpha1"
 
-	"github.com/tenon/tenon/plugins/internal/platformmesh"
 	"github.com/tenon/tenon/sdk"
 )
 
@@ -184,7 +183,7 @@ func (in *installation) addExtraWorkspaces() error {
 	var awaited []sdk.Awaitable
 	for i, extra := range in.extraWorkspaces {
 		if i > 0 && extra.depth() > in.extraWorkspaces[i-1].depth() {
-			platformmesh.NextWave(in.c)
+			in.c.NextWave()
 		}
 		parent, _ := split(extra.Path)
 		switch phase, err := in.phase(parent); {

@@ -11,11 +11,11 @@ import (
 
 // grantAccess declares an AccessRequest for each entry, and a copy of its Secret.
 func grantAccess(c *sdk.Context, cfg config, cp *controlPlane, entries []entry) (first error) {
-	openmcp.EndWave(c) // this wave is for the ClusterRequests of others; see finalize
+	c.NextWave() // this wave is for the ClusterRequests of others; see finalize
 	for i, e := range entries {
 		entries[i].request = e.request.Apply(c, openmcp.AccessRequest{Meta: e.meta, Spec: e.spec}).Until(granted)
 	}
-	openmcp.EndWave(c)
+	c.NextWave()
 
 	cp.Status.Access = map[string]openmcp.LocalReference{}
 	for _, e := range entries {

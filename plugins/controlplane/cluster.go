@@ -48,7 +48,8 @@ func requestCluster(c *sdk.Context, cfg config, cp *controlPlane) (*openmcp.Clus
 		}
 		return nil, waitingFor("ClusterRequest", "%s is not granted yet", ref)
 	}
-	return live, c.Await()
+	c.NextWave()
+	return live, nil
 }
 
 // checkPurpose objects to a label that was changed after the Cluster was requested.

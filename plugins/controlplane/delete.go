@@ -110,8 +110,8 @@ func spareNamespace(c *sdk.Context, cp *controlPlane) error {
 func takeOverRequests(c *sdk.Context, cp *controlPlane) error {
 	finalizers := slices.DeleteFunc(slices.Clone(cp.Finalizers), func(f string) bool { return !strings.HasPrefix(f, openmcp.ClaimPrefix) })
 	cp.holdFor(c, finalizers...)
-	openmcp.EndWave(c) // the Namespace's
-	openmcp.EndWave(c) // the primary ClusterRequest's
+	c.NextWave() // the Namespace's
+	c.NextWave() // the primary ClusterRequest's
 	for _, finalizer := range finalizers {
 		ref := cp.clusterRequest(strings.TrimPrefix(finalizer, openmcp.ClaimPrefix))
 		live, err := ref.Get(c)

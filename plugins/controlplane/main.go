@@ -102,7 +102,8 @@ func prepare(c *sdk.Context, cp *controlPlane) error {
 	if err := cp.namespace().Apply(c, sdk.Object{Meta: sdk.Meta{Labels: cp.labels()}}, sdk.Adopt).Ready(c); openmcp.Blocked(err) {
 		return err
 	}
-	return c.Await()
+	c.NextWave()
+	return nil
 }
 
 // condition sets a condition from err, which it returns.

@@ -69,12 +69,13 @@ func initialize(c *sdk.Context, cfg config, d *deployable) error {
 	if err := account.Ready(c); openmcp.Blocked(err) {
 		return sdk.Because("InitJobCreationFailed", err)
 	}
-	openmcp.EndWave(c)
+	c.NextWave()
 
 	switch {
 	case r.Succeeded:
 		jobRef.Keep(c)
-		return c.Await()
+		c.NextWave()
+		return nil
 	case r.Failure != "":
 		c.RunAt(r.RetryAt)
 		return sdk.Because(initFailed, fmt.Errorf("%s failed on attempt %d: %s; the next is at %s, or when what it runs changes",

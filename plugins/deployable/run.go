@@ -50,7 +50,7 @@ func run(c *sdk.Context, cfg config, d *deployable) error {
 	if err := account.Ready(c); openmcp.Blocked(err) {
 		return err
 	}
-	openmcp.EndWave(c)
+	c.NextWave()
 
 	pod := podTemplate{sdk.Meta{Labels: d.labels("controller")}, d.pod(cfg, d.Spec.RunCommand, "run")}
 	pod.Spec.ServiceAccountName, pod.Spec.Containers[0].Name = d.runName(), d.runName()

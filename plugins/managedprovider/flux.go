@@ -78,7 +78,7 @@ func (p *pass) release(name string, source sdk.Awaitable, spec helmv2.HelmReleas
 	if p.remote() {
 		spec.KubeConfig = &meta.KubeConfigReference{SecretRef: &meta.SecretKeyReference{Name: p.Spec.RuntimeSecret, Key: runtimeKey}}
 	}
-	platformmesh.NextWave(p.c)
+	p.c.NextWave()
 	release := helmReleases.Named(p.Namespace, name)
 	if err := p.leaveFormerRuntime(release); err != nil {
 		return err

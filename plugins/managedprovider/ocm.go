@@ -121,7 +121,7 @@ func (p *pass) deployComponent(name string, from *ocmChart) error {
 
 // applyOCM gives each object a wave, since OCM's controller keeps one that another refers to.
 func applyOCM[Spec any](p *pass, kind sdk.Kind[ocmObject[Spec]], name string, spec Spec) sdk.Ref[ocmObject[Spec]] {
-	platformmesh.NextWave(p.c)
+	p.c.NextWave()
 	return kind.Named(p.Namespace, name).On(p.runtime()).Apply(p.c, ocmObject[Spec]{Spec: spec}).Until((*ocmObject[Spec]).unready)
 }
 

@@ -112,7 +112,7 @@ func (p *pass) createAdministrator() (sdk.Ref[sdk.Secret], error) {
 	sdk.Namespaces.Named("", namespace).On(inside).Apply(p.c, sdk.Object{}, sdk.IfMissing)
 	account := serviceAccounts.Named(namespace, name).On(inside).Apply(p.c, sdk.Object{})
 	// kcp deletes a token Secret that comes before its ServiceAccount.
-	platformmesh.NextWave(p.c)
+	p.c.NextWave()
 	token := sdk.Secrets.Named(namespace, name+"-token").On(inside).Apply(p.c, sdk.Secret{
 		Meta: sdk.Meta{Annotations: map[string]string{"kubernetes.io/service-account.name": name}},
 		Type: "kubernetes.io/service-account-token",
@@ -122,7 +122,7 @@ func (p *pass) createAdministrator() (sdk.Ref[sdk.Secret], error) {
 		}
 		return ""
 	})
-	platformmesh.NextWave(p.c)
+	p.c.NextWave()
 	binding := clusterRoleBindings.Named("", name).On(inside).Apply(p.c, clusterRoleBinding{
 		RoleRef:  reference{APIGroup: rbacGroup, Kind: "ClusterRole", Name: "cluster-admin"},
 		Subjects: []reference{{Kind: "ServiceAccount", Namespace: namespace, Name: name}},

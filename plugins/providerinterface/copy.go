@@ -53,7 +53,7 @@ func copyIdentity(c *sdk.Context, system string, cred *credential, providers cat
 			return err
 		}
 		copies = append(copies, declared)
-		_ = c.Await() // only ends the wave, so that what an identity needs is there before it
+		c.NextWave() // so that what an identity needs is there before it
 	}
 	return c.Await(copies...)
 }

@@ -45,6 +45,9 @@ func stored(t testing.TB, name string) string {
 func TestStoredInventoriesStayReadable(t *testing.T) {
 	for name, entries := range map[string]int{"v1-plain.json": 4, "v1-compressed.txt": 600} {
 		value, want := stored(t, name), sample(entries, numbered)
+		if name == "v1-plain.json" {
+			want.Declared = []string{"example.com/a"}
+		}
 		if got, err := inventory.Decode(value); err != nil || !reflect.DeepEqual(got, want) {
 			t.Errorf("%s decodes to %v, %v", name, got, err)
 		}

@@ -82,9 +82,3 @@ func Report(c *sdk.Context, condition string, err error, notes ...string) {
 		c.Condition(condition, sdk.False, "Error", err.Error())
 	}
 }
-
-// NextWave orders what follows after what was declared so far, and so deletes
-// it first, without waiting for anything to be ready.
-func NextWave(c *sdk.Context) {
-	_ = c.Await() // with no objects there is no error
-}

@@ -7,6 +7,3 @@ import "github.com/tenon/tenon/sdk"
 func Blocked(err error) bool {
 	return err != nil && (!sdk.IsWaiting(err) || sdk.ReasonOf(err) == "Blocked")
 }
-
-// EndWave orders what is declared next after what came before, and waits for nothing.
-func EndWave(c *sdk.Context) { _ = c.Await() }
