@@ -71,7 +71,7 @@ func (f *fixture) contents() map[string]string {
 	contents := map[string]string{}
 	for _, kind := range []kube.Kind{f.kind, kube.ConfigMap, kube.Secret, kube.Deployment} {
 		for _, o := range f.List(kind, f.ns) {
-			contents[kind.Kind+" "+f.ns+"/"+o.GetName()] = o.Text("[spec,data,metadata.finalizers,status.conditions.#.message]")
+			contents[kind.Kind+" "+f.ns+"/"+o.GetName()] = o.Text("[spec,data,metadata.finalizers,status.read,status.conditions.#.message]")
 		}
 	}
 	return contents
@@ -148,6 +148,8 @@ func TestPlanPreviewsATeardownAndItsHold(t *testing.T) {
 	f := started(t)
 	parent := f.ready("a", `objects: [{await: true, object: %s}, {object: %s}]`, configMapText("low"), configMapText("high"))
 	f.ready("other", `names: [other]`)
+	f.Patch(f.configMap("low"), `data: {value: seen}`)
+	f.ready("reader", `read: low`)
 	f.Patch(f.configMap("high"), `metadata: {finalizers: [example.com/theirs]}`)
 	f.host.WaitIdle()
 	holding := filepath.Dir(f.file("hold.rego", "package tenon.cleanup\nhold contains \"precious\" if input.object.metadata.name == \"low\""))
@@ -197,6 +199,7 @@ func TestPlanRefusesWhatAClusterWould(t *testing.T) {
 	} {
 		f.contains(f.plan(2, "-f", f.file("bad.yaml", "%s", manifest)), "bad.yaml:1", want)
 	}
+	f.contains(f.plan(2, "-f", f.file("empty.yaml", "")), "no objects in")
 	f.contains(f.plan(2, "--delete", f.named("b")), `there is no Bundle "b"`)
 	f.contains(f.plan(2, "--record", "case.txtar"), "--record is for one parent")
 	invalid := f.file("b.yaml", `{apiVersion: %s, kind: Bundle, metadata: {name: b}, spec: {objects: [{object: %s}]}}`, f.kind.APIVersion, deploymentText("b", `""`))
@@ -222,4 +225,21 @@ func TestRecordedCaseReplaysOfflineWithoutSecretValues(t *testing.T) {
 		t.Errorf("the case has a Secret's value, or what the pass did not read:\n%s", recorded)
 	}
 	tenon(t, "plugin", "test", filepath.Dir(filepath.Dir(file)), "--wasm", f.build())
+}
+
+func TestRecordedCaseDoesWhatTheClusterWould(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, harness.Shared(t))
+	options := f.options()
+	// The plugin supplies a field of its configuration, and makes parents of its own kind.
+	options.Plugins = []string{f.build("home?: ", "crd: #crdOf: #Bundle\n\thome?: ", `["Gadget"]`, `["Bundle"]`)}
+	f.host = f.StartHost(options)
+	f.ready("a", `objects: [{object: %s}, {object: {apiVersion: %s, kind: Bundle, metadata: {name: inner}, spec: {names: [deep]}}}]`, deploymentText("web", "web:1"), f.kind.APIVersion)
+	f.host.WaitIdle()
+
+	file := f.file("a.txtar", "")
+	f.plan(0, f.named("a"), "--record", file)
+	f.contains(read(t, file), "-- want --\nno writes\n")
+	f.plan(1, "--delete", f.named("a"), "--record", file)
+	f.contains(read(t, file), "delete Deployment NS/web", "delete ConfigMap NS/deep")
 }

@@ -23,7 +23,7 @@ KIND is what kubectl takes. The exit code is 0 however the parent stands.`,
 		Example: `  tenon explain clusterrequest/billing -n team-a
 
   # Only the remedy
-  tenon explain clusterrequest/billing -o json | jq -r .blocker.remedy
+  tenon explain clusterrequest/billing -o json | jq -r '.blocker.remedy // empty'
 
   # A diagram to paste into an issue
   tenon explain clusterrequests.clusters.openmcp.cloud/billing -o mermaid`,

@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-logr/logr"
 	"github.com/spf13/cobra"
+	apierrors "k8s.io/apimachinery/pkg/api/errors"
 	"k8s.io/klog/v2"
 
 	"github.com/tenon/tenon/host/internal/catalog"
@@ -31,7 +32,7 @@ type parentFlags struct {
 
 func (f *parentFlags) register(cmd *cobra.Command, namespaceUsage string) {
 	f.cluster.register(cmd, namespaceUsage)
-	cmd.Flags().StringVar(&f.on, "target", "", "`name` of the target that holds the parent, such as kcp:CLUSTER, if several have one of that name")
+	cmd.Flags().StringVar(&f.on, "target", "", "`name` of the target that holds the parent, such as kcp:PATH, if several have one of that name")
 	cmd.ValidArgsFunction = func(cmd *cobra.Command, args []string, typed string) ([]string, cobra.ShellCompDirective) {
 		if len(args) > 0 {
 			return nil, cobra.ShellCompDirectiveNoFileComp
@@ -102,7 +103,12 @@ func (f *parentFlags) finder(ctx context.Context, stderr io.Writer) (*lookup.Fin
 		session := l.Begin(nil, target.Options{})
 		defer session.End()
 		options := loader.Options{PluginDir: f.pluginsIfAny(), Objects: true, CacheDir: catalog.CacheDir()}
-		if snapshot, err = loader.Load(ctx, session, session, l.config, options); err != nil {
+		if snapshot, err = loader.Load(ctx, session, session, l.config, options); apierrors.IsForbidden(err) {
+			warning(stderr, "going by the plugin folder alone: "+err.Error())
+			options.Objects = false
+			snapshot, err = loader.Load(ctx, session, session, l.config, options)
+		}
+		if err != nil {
 			return nil, "", err
 		}
 	}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -81,6 +82,9 @@ func (o *planOptions) run(cmd *cobra.Command, args []string) error {
 	if err != nil {
 		return err
 	}
+	if len(o.files) > 0 && len(docs) == 0 {
+		return fmt.Errorf("no objects in %s", strings.Join(o.files, ", "))
+	}
 	l, err := o.open(ctx, stderr)
 	if err != nil {
 		return err
@@ -125,7 +129,9 @@ func (o *planOptions) focusOn(ctx context.Context, p *preview.Preview, l live, n
 	finder := o.finderFor(l, p.Rollouts())
 	defer finder.End()
 	parent, err := finder.Find(ctx, name, l.namespace)
-	if err != nil {
+	if err != nil && len(o.files) > 0 {
+		return fmt.Errorf("%w\nA parent that is new in -f cannot be named: plan without KIND/NAME", err)
+	} else if err != nil {
 		return err
 	}
 	if p.Focus = parent.Ref(); o.record != "" {

@@ -70,5 +70,8 @@ func (o *releaseOptions) run(cmd *cobra.Command, args []string) error {
 	if err == nil && len(told) == 0 {
 		_, _ = fmt.Fprintln(cmd.ErrOrStderr(), "nothing to release: found no inventory and no finalizer of Tenon's")
 	}
+	if o.all && o.config == "" {
+		warning(cmd.ErrOrStderr(), "looked for parents only on this cluster: for those on a named connection or in kcp, pass the host's --config")
+	}
 	return err
 }

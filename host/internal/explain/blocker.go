@@ -31,6 +31,7 @@ type Blocker struct {
 const (
 	reasonPaused = "Paused"
 	reasonUnseen = "NotObserved"
+	reasonError  = "Error"
 )
 
 var remedies = map[string]string{
@@ -78,6 +79,10 @@ func problemOf(parent *object.Object, records []lookup.Record) *engine.Problem {
 		if c := parent.Get("status.conditions." + query); c.Exists() {
 			return &engine.Problem{Reason: c.Get("reason").Str, Message: c.Get("message").Str}
 		}
+	}
+	// Some APIs have this in place of conditions.
+	if failure := parent.Get("status.error").Str; failure != "" && !ready.Exists() {
+		return &engine.Problem{Reason: reasonError, Message: failure}
 	}
 	if parent.Deleting() {
 		return &engine.Problem{Reason: engine.ReasonDeleting, Message: "it waits for its finalizers " + strings.Join(parent.Finalizers, ", ")}

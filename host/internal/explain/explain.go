@@ -123,20 +123,20 @@ func (w walk) fill(ctx context.Context, n *Node, p lookup.Parent) {
 	for _, record := range records {
 		for _, entry := range record.Sorted() {
 			if inventory.KeyOf(p.Locate(entry)) != inventory.KeyOf(p.Ref()) {
-				n.Objects = append(n.Objects, w.child(ctx, p, record.Owner, entry))
+				n.Objects = append(n.Objects, w.child(ctx, p, record.Plugin, entry))
 			}
 		}
 	}
 }
 
-func (w walk) child(ctx context.Context, p lookup.Parent, owner inventory.Owner, entry inventory.Entry) *Node {
+func (w walk) child(ctx context.Context, p lookup.Parent, plugin string, entry inventory.Entry) *Node {
 	n := newNode(p.Locate(entry), entry.Wave)
 	var live *object.Object
 	err := w.silent[n.ref.Target]
 	if err == nil {
 		live, err = w.Child(ctx, p, entry)
 	}
-	switch mark, ours := owner.MarkOn(live); {
+	switch mark, ours := markOn(live, plugin, p); {
 	case err != nil:
 		if n.State, n.Message = Unknown, err.Error(); !errors.As(err, new(*apierrors.StatusError)) {
 			w.silent[n.ref.Target] = err
@@ -147,17 +147,18 @@ func (w walk) child(ctx context.Context, p lookup.Parent, owner inventory.Owner,
 		n.State, n.Message = Unmarked, "it belongs to "+cmp.Or(live.Annotations[inventory.OwnerKey], "no parent")
 	default:
 		n.Shared, n.Retained = mark.Shared, mark.Retain || entry.Retain
-		w.fill(ctx, n, w.asParent(n.ref.Target, live))
+		w.fill(ctx, n, lookup.Parent{Home: n.ref.Target, Object: live})
 	}
 	return n
 }
 
-// asParent gives an object the home that its own marks name. Behind an APIExport, that is its logical cluster.
-func (w walk) asParent(on abi.Target, live *object.Object) lookup.Parent {
-	for _, source := range w.Sources {
-		if source.Home.Export != "" && on.Path != "" && source.APIVersion == live.APIVersion && source.Kind == live.Kind {
-			on.Path = cmp.Or(live.Annotations[logicalcluster.AnnotationKey], on.Path)
-		}
+// markOn returns a plugin's mark for the parent. One behind an APIExport may be
+// reached by its workspace's path, while its marks name the logical cluster.
+func markOn(live *object.Object, plugin string, p lookup.Parent) (inventory.Mark, bool) {
+	mark, ours := inventory.OwnerOf(plugin, p.Ref()).MarkOn(live)
+	if cluster := p.Annotations[logicalcluster.AnnotationKey]; !ours && cluster != "" && p.Home.Path != "" {
+		p.Home.Path = cluster
+		return inventory.OwnerOf(plugin, p.Ref()).MarkOn(live)
 	}
-	return lookup.Parent{Home: on, Object: live}
+	return mark, ours
 }

@@ -132,18 +132,29 @@ func (f *Finder) matching(ctx context.Context, kind target.Kind, namespace strin
 func (f *Finder) read(ctx context.Context, kind target.Kind, addresses []target.Address) (parents []Parent, _ error) {
 	for _, address := range addresses {
 		home := kind.HomeOf(address)
-		if f.On != "" && home.String() != f.On {
+		elsewhere := f.On != "" && home.String() != f.On
+		if elsewhere && kind.Home.Export == "" {
 			continue
 		}
 		live, err := f.Parent(ctx, kind.Source, address)
 		if err != nil {
 			return parents, err
 		}
-		if live != nil {
+		if live != nil && (!elsewhere || f.atPath(ctx, Parent{home, live})) {
 			parents = append(parents, Parent{home, live})
 		}
 	}
 	return parents, nil
+}
+
+// atPath reports whether On is the path of the workspace that holds a parent, which an APIExport names by its logical cluster.
+func (f *Finder) atPath(ctx context.Context, p Parent) bool {
+	on, _ := object.ParseTarget(f.On) // the command has checked it
+	if p.Home.Path = on.Path; on.Path == "" {
+		return false
+	}
+	live, _ := f.Get(ctx, p.Ref())
+	return live != nil && live.UID == p.UID
 }
 
 // All returns the objects of any kind whose metadata is wanted: those in a

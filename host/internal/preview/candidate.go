@@ -21,6 +21,7 @@ import (
 // Load takes the plugins and policies that a host would have with those options
 // and manifests, installs their CRDs, and applies the manifests.
 func (p *Preview) Load(ctx context.Context, c config.Config, options loader.Options, docs []manifest.Document, namespace string) (err error) {
+	p.config = c
 	o := p.begin("")
 	defer o.session.End()
 	var later []manifest.Document
@@ -86,8 +87,9 @@ func (o overlay) put(ctx context.Context, doc manifest.Document, namespace strin
 	return err
 }
 
-// Delete begins the deletion of an object.
+// Delete begins the deletion of an object. Settle then also runs the parents that read what changes.
 func (p *Preview) Delete(ctx context.Context, on abi.Target, live *object.Object) error {
+	p.teardown = true
 	ref := live.Ref(on)
 	if p.changes[identityOf(ref)] == nil {
 		p.seed(ref, live)

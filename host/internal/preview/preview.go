@@ -9,6 +9,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tenon/tenon/host/internal/config"
 	"github.com/tenon/tenon/host/internal/controller"
 	"github.com/tenon/tenon/host/internal/engine"
 	"github.com/tenon/tenon/host/internal/inventory"
@@ -30,6 +31,7 @@ type Preview struct {
 	Warnings []string
 
 	live     *target.World
+	config   config.Config
 	snapshot *loader.Snapshot
 	memory   *memory.World
 	// changes has each object that is in memory, and order their first writes.
@@ -41,6 +43,7 @@ type Preview struct {
 	parents   []*parent
 	byPlugin  map[string]map[identity]*parent
 	recording *recording
+	teardown  bool
 }
 
 // parent is the last pass of a parent.
@@ -70,6 +73,7 @@ func (p *Preview) warn(text string) {
 func (p *Preview) Settle(ctx context.Context) error {
 	for round := 1; ; round++ {
 		var restless string
+		recorded := p.recording.size()
 		for _, rollout := range p.snapshot.Rollouts {
 			for _, source := range sourcesOf(rollout) {
 				wrote, err := p.runAll(ctx, rollout, source)
@@ -80,7 +84,7 @@ func (p *Preview) Settle(ctx context.Context) error {
 			}
 		}
 		switch {
-		case restless == "" && !p.finishDeletions(ctx):
+		case restless == "" && recorded == p.recording.size() && !p.finishDeletions(ctx):
 			return nil
 		case round >= render.MaxRounds:
 			return fmt.Errorf("nothing settles: after %d passes, %s", round, restless)
@@ -97,6 +101,9 @@ func sourcesOf(rollout controller.Rollout) (sources []target.Source) {
 }
 
 func (p *Preview) runAll(ctx context.Context, rollout controller.Rollout, source target.Source) (restless string, _ error) {
+	if !p.mayRun(rollout, source) {
+		return "", nil
+	}
 	addresses, err := p.addresses(ctx, rollout, source)
 	if err != nil {
 		// A plugin whose home is down, or not there yet, disturbs no other.
@@ -108,7 +115,7 @@ func (p *Preview) runAll(ctx context.Context, rollout controller.Rollout, source
 	kinds := rollout.Sources()[source]
 	for _, address := range addresses {
 		ref := abi.Ref{Target: source.HomeOf(address), APIVersion: source.APIVersion, Kind: source.Kind, Namespace: address.Namespace, Name: address.Name}
-		if focused := identityOf(ref) == identityOf(p.Focus); !focused && (p.recording != nil || p.Focus.Name != "" && p.changes[identityOf(ref)] == nil) {
+		if !p.inFocus(rollout, ref) && (!p.teardown || p.recording != nil) {
 			continue
 		}
 		again, err := p.run(ctx, rollout, kinds, source, address, ref)
@@ -161,7 +168,13 @@ func (p *Preview) run(ctx context.Context, rollout controller.Rollout, kinds map
 		Now: p.memory.Now, Simulated: true, Audit: p.Audit,
 	}
 	p.memory.Changes() // those so far are not this pass's
-	outcome := engine.Plan(ctx, p.recording.reader(o, in), in).Execute(ctx, o)
+	reader := &witness{Reader: p.recording.reader(ctx, o, in), changes: p.changes}
+	pass := engine.Plan(ctx, reader, in)
+	if !p.inFocus(rollout, ref) && !reader.affected.Load() {
+		pass.Discard()
+		return false, nil
+	}
+	outcome := pass.Execute(ctx, o)
 	wrote := len(p.memory.Changes()) > 0
 
 	if p.byPlugin[revision.Name] == nil {

@@ -27,7 +27,7 @@ const clusterKey = "kcp.io/cluster"
 type Input struct {
 	Source string
 	Ref    abi.Ref
-	// Warning, if set, says how the object was corrected.
+	// Warning, if set, says how the object was corrected, or what looks wrong.
 	Warning string
 }
 
@@ -84,6 +84,9 @@ func (r *Renderer) add(doc manifest.Document) (in Input, err error) {
 		ref.APIVersion = complete[0]
 	} else if len(complete) > 1 {
 		return in, fmt.Errorf("apiVersion %s lacks its version: use %s", ref.APIVersion, strings.Join(complete, " or "))
+	}
+	if meant := r.misspelt(ref); meant != "" {
+		in.Warning = fmt.Sprintf("%s: no plugin knows %s in %s: did you mean %s?", doc.Source, ref.Kind, ref.APIVersion, meant)
 	}
 	switch namespaced, known := r.World.Scope(ref); {
 	case !namespaced:

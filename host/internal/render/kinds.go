@@ -48,6 +48,23 @@ func (r *Renderer) versionsOf(ref abi.Ref) (complete []string) {
 	return slices.Compact(complete)
 }
 
+// misspelt returns the parents' kind that a Ref misses only by its version, letter case, plural or punctuation.
+func (r *Renderer) misspelt(ref abi.Ref) string {
+	defined := func(k *kind) bool { return k.name == ref.Kind && k.group+"/"+k.version == ref.APIVersion }
+	if r.Reconciles(ref) || slices.ContainsFunc(r.kinds, defined) {
+		return ""
+	}
+	stem := func(name string) string { return strings.TrimRight(strings.ToLower(name), "s.,; ") }
+	for _, p := range r.plugins {
+		for _, parent := range p.Parents {
+			if stem(parent.Kind) == stem(ref.Kind) && strings.HasPrefix(parent.APIVersion, ref.Group()+"/") {
+				return parent.Kind + " in " + parent.APIVersion
+			}
+		}
+	}
+	return ""
+}
+
 // checkKeys refuses a key that the CRD of a plugin's kind lacks, and so a server
 // would drop. The spec of a parent is left to its pass, which checks values too.
 func (r *Renderer) checkKeys(ref abi.Ref, document []byte) (err error) {
