@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"path"
+	"regexp"
 	"strings"
 	"time"
 
@@ -22,6 +23,14 @@ import (
 
 // caseTime is the time in a case until it sets one.
 var caseTime = time.Date(2026, time.January, 1, 0, 0, 0, 0, time.UTC)
+
+// Editors add and remove blanks at the end of a line, and txtar would take such a marker for text.
+var (
+	paddedMarker = regexp.MustCompile(`(?m)^(-- .+ --)[ \t]+$`)
+	padding      = regexp.MustCompile(`(?m)[ \t]+$`)
+)
+
+func unpadded(text []byte) []byte { return bytes.TrimSpace(padding.ReplaceAll(text, nil)) }
 
 // Suite runs cases: txtar files whose sections take effect in order. docs/plugins.md has the format.
 type Suite struct {
@@ -51,7 +60,7 @@ func (s *Suite) Run(ctx context.Context, name string, data []byte) (v Verdict, e
 	if data, err = manifest.Text(name, data); err != nil {
 		return v, err
 	}
-	archive := txtar.Parse(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")))
+	archive := txtar.Parse(paddedMarker.ReplaceAll(bytes.ReplaceAll(data, []byte("\r\n"), []byte("\n")), []byte("$1")))
 	if len(archive.Files) == 0 || archive.Files[len(archive.Files)-1].Name != "want" {
 		return v, fmt.Errorf(`%s: a case must end with a section that starts with the line "-- want --"`, name)
 	}
@@ -69,7 +78,7 @@ func (s *Suite) Run(ctx context.Context, name string, data []byte) (v Verdict, e
 		if v.Log = c.log.String(); err != nil {
 			return v, err
 		}
-		passed = passed && bytes.Equal(bytes.TrimSpace(section.Data), bytes.TrimSpace(archive.Files[i].Data))
+		passed = passed && bytes.Equal(unpadded(section.Data), unpadded(archive.Files[i].Data))
 		line += 1 + bytes.Count(section.Data, []byte("\n"))
 	}
 	if v.Updated = txtar.Format(archive); !passed {
