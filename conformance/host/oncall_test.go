@@ -95,7 +95,7 @@ func TestTakeoverReleaseAndUninstallLeaveNoFinalizerAndRecreateNothing(t *testin
 	adopt()
 	f.host.Stop()
 	f.contains(f.cli(0, "release", "--all"), "Bundle NS/a released", "Bundle NS/other released")
-	f.contains(f.cli(0, "release", "--all"), "nothing to release")
+	f.contains(f.cli(0, "release", "--all"), "nothing to release", "looked for parents only on this cluster")
 	for _, o := range []kube.Object{parent, other} {
 		f.untraced(f.Cluster, o)
 		f.Delete(o)

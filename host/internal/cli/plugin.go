@@ -134,7 +134,7 @@ func newPluginInspectCommand() *cobra.Command {
 
   # Install its CRDs yourself
   tenon plugin inspect scheduler.wasm --crds | kubectl apply -f -`,
-		Args:              cobra.ExactArgs(1),
+		Args:              withUsage(cobra.ExactArgs(1)),
 		ValidArgsFunction: cobra.FixedCompletions([]string{"wasm"}, cobra.ShellCompDirectiveFilterFileExt),
 		RunE: func(cmd *cobra.Command, args []string) error {
 			data, err := catalog.ReadFile(args[0])

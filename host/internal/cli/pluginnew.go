@@ -17,7 +17,7 @@ The plugin's kind is NAME in CamelCase. The folder has its own copy of the SDK,
 so it builds with only Go and no network.`,
 		Example: `  tenon plugin new web-app
   tenon plugin test web-app`,
-		Args:              cobra.ExactArgs(1),
+		Args:              withUsage(cobra.ExactArgs(1)),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if err := scaffold.Write(args[0]); err != nil {

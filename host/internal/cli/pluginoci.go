@@ -22,7 +22,7 @@ The tag defaults to the plugin's version. It prints REPOSITORY@DIGEST, which pin
 this file; the same file always gets the same digest.`,
 		Example: `  tenon plugin push database.wasm registry.example.com/plugins/database
   tenon plugin push database.wasm localhost:5000/database:dev`,
-		Args: cobra.ExactArgs(2),
+		Args: withUsage(cobra.ExactArgs(2)),
 		ValidArgsFunction: func(_ *cobra.Command, args []string, _ string) ([]string, cobra.ShellCompDirective) {
 			if len(args) > 0 {
 				return nil, cobra.ShellCompDirectiveNoFileComp
@@ -60,7 +60,7 @@ digest. A digest that was pulled before comes from the cache, with no registry.`
 
   # Install it into a host that runs with --plugins plugins
   tenon plugin pull registry.example.com/plugins/database:0.1.0 -o plugins/`,
-		Args:              cobra.ExactArgs(1),
+		Args:              withUsage(cobra.ExactArgs(1)),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			options.CacheDir = catalog.CacheDir()

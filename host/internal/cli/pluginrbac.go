@@ -28,7 +28,7 @@ plural as its resource name.`,
 
   # Let an installed Tenon run one more plugin
   tenon plugin rbac database.wasm --service-account tenon-system/tenon | kubectl apply -f -`,
-		Args:              cobra.MinimumNArgs(1),
+		Args:              withUsage(cobra.MinimumNArgs(1)),
 		ValidArgsFunction: cobra.FixedCompletions([]string{"wasm"}, cobra.ShellCompDirectiveFilterFileExt),
 		RunE: func(cmd *cobra.Command, files []string) error {
 			var account types.NamespacedName

@@ -48,6 +48,16 @@ type exitError struct {
 
 func (e exitError) Error() string { return fmt.Sprintf("exit status %d: %v", e.code, e.cause) }
 
+// withUsage shows the arguments that a command takes, where cobra would only count them.
+func withUsage(check cobra.PositionalArgs) cobra.PositionalArgs {
+	return func(cmd *cobra.Command, args []string) error {
+		if check(cmd, args) != nil {
+			return exitError{2, fmt.Errorf("usage: %s\nSee '%s --help'", cmd.UseLine(), cmd.CommandPath())}
+		}
+		return nil
+	}
+}
+
 func newRootCommand() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "tenon",
