@@ -16,6 +16,8 @@ func hostAsk(query unsafe.Pointer, size uint32) uint32
 //go:wasmimport tenon finish
 func hostFinish(result unsafe.Pointer, size uint32)
 
+var _ = tenonRun // linters do not count an export as a use
+
 //go:wasmexport tenon_run
 func tenonRun(size uint32) {
 	result := run(take(size), func(query []byte) []byte {

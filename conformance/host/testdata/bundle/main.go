@@ -124,4 +124,4 @@ func misbehave(c *sdk.Context, b *bundle, how string) error {
 	return nil
 }
 
-func recurse(depth int) int { return recurse(depth+1) + 1 }
+func recurse(depth int) int { return recurse(depth+1) + 1 } //nolint:staticcheck // endless on purpose

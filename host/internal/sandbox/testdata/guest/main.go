@@ -43,7 +43,9 @@ var (
 	kept  [][]byte
 )
 
-func recurse(n int) int { return recurse(n+1) + 1 }
+func recurse(n int) int { return recurse(n+1) + 1 } //nolint:staticcheck // endless on purpose
+
+var _ = run // linters do not count an export as a use
 
 //go:wasmexport tenon_run
 func run(size uint32) {
@@ -74,7 +76,7 @@ func run(size uint32) {
 			calls++
 		}
 	case "recurse":
-		recurse(0)
+		calls = recurse(0)
 	case "panic":
 		fmt.Print(strings.Repeat("noise\n", n))
 		panic("boom\nsecond line")
