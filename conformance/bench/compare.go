@@ -51,7 +51,8 @@ func compare(ctx context.Context) error {
 	ratio("peak memory", "MiB", hand.of("memory"), ours.of("memory"), 2)
 	limit("writes per Widget", "", quantity(hand.of("writes"), ""), ours.of("writes"), 5)
 	limit("reads per Widget", "", quantity(hand.of("reads"), ""), ours.of("reads"), 0)
-	ratio("from a spec edit to the child", "ms", hand.of("edit"), ours.of("edit"), 1.15)
+	ratio("from a spec edit to the ConfigMap", "ms", hand.of("edit"), ours.of("edit"), 1.15)
+	ratio("from a spec edit to both children", "ms", hand.of("both"), ours.of("both"), 1.15)
 	limit("writes on restart", "", quantity(hand.of("restart"), ""), ours.of("restart"), 0)
 	return nil
 }
@@ -75,7 +76,8 @@ func runWidgets(ctx context.Context, ready contender, n int, into figures) error
 		var (
 			start                         func() error
 			w                             *workload
-			took, delay                   float64
+			took                          float64
+			lag                           delay
 			empty, full, edited, restored reading
 		)
 		err := steps(
@@ -85,7 +87,7 @@ func runWidgets(ctx context.Context, ready contender, n int, into figures) error
 			func() (err error) { empty, err = r.read(ctx); return err },
 			func() (err error) { took, err = w.add(ctx, n); return err },
 			func() (err error) { full, err = r.read(ctx); return err },
-			func() (err error) { delay, err = w.edit(ctx); return err },
+			func() (err error) { lag, err = w.edit(ctx); return err },
 			func() (err error) { edited, err = r.read(ctx); return err },
 			func() error { return w.verify(ctx) },
 			func() error { r.stop(); return start() },
@@ -96,7 +98,8 @@ func runWidgets(ctx context.Context, ready contender, n int, into figures) error
 		into.add("memory", edited.peak)
 		into.add("writes", (full.writes-empty.writes)/float64(n)-1) // the benchmark made one
 		into.add("reads", (full.reads-empty.reads)/float64(n))
-		into.add("edit", delay)
+		into.add("edit", lag.config)
+		into.add("both", lag.both)
 		into.add("restart", restored.writes-edited.writes)
 		return err
 	})

@@ -241,8 +241,8 @@ func burner(ctx context.Context) error {
 		var w *workload
 		edit := func(name string) func() error {
 			return func() error {
-				delay, err := w.edit(ctx)
-				delays.add(name, delay)
+				lag, err := w.edit(ctx)
+				delays.add(name, lag.config)
 				return err
 			}
 		}

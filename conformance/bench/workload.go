@@ -103,16 +103,20 @@ func (w *workload) add(ctx context.Context, n int) (float64, error) {
 	return last.seen.Sub(began).Seconds(), err
 }
 
-// edit changes Widgets one at a time, and returns the median milliseconds until the ConfigMap has followed.
-func (w *workload) edit(ctx context.Context) (float64, error) {
-	var delays []float64
+// delay is the median milliseconds from an edit until the ConfigMap has followed, and until the Deployment has too.
+type delay struct{ config, both float64 }
+
+// edit changes Widgets one at a time.
+func (w *workload) edit(ctx context.Context) (delay, error) {
+	var delays, untilBoth []float64
 	for i := range edits {
 		w.edited++
 		began, message := time.Now(), fmt.Sprint("edit ", w.edited)
 		err := w.typed.RESTClient().Patch(types.MergePatchType).AbsPath(widgetPath, fmt.Sprint("w", i)).
 			Body(fmt.Appendf(nil, `{"spec":{"message":%q}}`, message)).Do(ctx).Error()
+		var last child
 		if err == nil {
-			_, err = w.await(ctx, 2, func(c child) bool {
+			last, err = w.await(ctx, 2, func(c child) bool {
 				if c.message == message && c.isConfig {
 					delays = append(delays, c.seen.Sub(began).Seconds()*1000)
 				}
@@ -120,11 +124,12 @@ func (w *workload) edit(ctx context.Context) (float64, error) {
 			})
 		}
 		if err != nil {
-			return 0, err
+			return delay{}, err
 		}
+		untilBoth = append(untilBoth, last.seen.Sub(began).Seconds()*1000)
 		time.Sleep(editGap)
 	}
-	return median(delays), nil
+	return delay{median(delays), median(untilBoth)}, nil
 }
 
 // verify checks that the controller did all the work that it was timed on.

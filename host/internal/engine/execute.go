@@ -6,6 +6,7 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync/atomic"
 
 	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -98,17 +99,25 @@ func (e *execution) tearDown(ctx context.Context, record inventory.Inventory) {
 }
 
 func (e *execution) each(n int, do func(i int)) {
-	if n == 1 || e.Simulated {
+	if n <= 1 || e.Simulated {
 		for i := range n {
 			do(i)
 		}
 		return
 	}
 	var group errgroup.Group
-	group.SetLimit(parallelWrites)
-	for i := range n {
-		group.Go(func() error { do(i); return nil })
+	var next atomic.Int64
+	work := func() error {
+		for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
+			do(i)
+		}
+		return nil
 	}
+	// This goroutine takes part, so the first starts at once, on a stack that is grown.
+	for range min(n, parallelWrites) - 1 {
+		group.Go(work)
+	}
+	work()
 	_ = group.Wait() // each call notes its own failure
 }
 
