@@ -6,9 +6,9 @@ import (
 	"errors"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 
-	"golang.org/x/sync/errgroup"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/tenon/tenon/host/internal/inventory"
@@ -105,20 +105,19 @@ func (e *execution) each(n int, do func(i int)) {
 		}
 		return
 	}
-	var group errgroup.Group
+	var group sync.WaitGroup
 	var next atomic.Int64
-	work := func() error {
+	work := func() {
 		for i := int(next.Add(1)) - 1; i < n; i = int(next.Add(1)) - 1 {
 			do(i)
 		}
-		return nil
 	}
 	// This goroutine takes part, so the first starts at once, on a stack that is grown.
 	for range min(n, parallelWrites) - 1 {
 		group.Go(work)
 	}
+	defer group.Wait() // also after a panic, so that nothing writes once the pass has ended
 	work()
-	_ = group.Wait() // each call notes its own failure
 }
 
 // rank orders writes: by wave, and within one, first what others live in.

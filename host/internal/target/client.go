@@ -101,7 +101,7 @@ func (c *client) do(ctx context.Context, r request) ([]byte, error) {
 		return nil, err
 	}
 	defer response.Body.Close()
-	body := bytes.NewBuffer(make([]byte, 0, min(max(response.ContentLength, 3<<10), 1<<20)+bytes.MinRead))
+	body := bytes.NewBuffer(make([]byte, 0, min(cmp.Or(max(response.ContentLength, 0), 4<<10), 1<<20)+bytes.MinRead))
 	if _, err := body.ReadFrom(io.LimitReader(response.Body, maxResponse)); err != nil {
 		return nil, unanswered(err)
 	}
