@@ -20,13 +20,13 @@ the plugin with its digest, and the one thing that blocks the parent with the
 remedy. This needs only access to the cluster, and writes nothing.
 
 KIND is what kubectl takes. The exit code is 0 however the parent stands.`,
-		Example: `  tenon explain clusterrequest/billing -n team-a
+		Example: `  tenon explain database/billing -n team-a
 
   # Only the remedy
-  tenon explain clusterrequest/billing -o json | jq -r '.blocker.remedy // empty'
+  tenon explain database/billing -o json | jq -r '.blocker.remedy // empty'
 
   # A diagram to paste into an issue
-  tenon explain clusterrequests.clusters.openmcp.cloud/billing -o mermaid`,
+  tenon explain databases.example.com/billing -o mermaid`,
 		RunE: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
 				return exitError{2, errors.New("name the parent: tenon explain KIND/NAME")}

@@ -42,13 +42,13 @@ there is one, and 2 on an error.`,
   tenon plan --config config.yaml -f requests.yaml
 
   # A teardown
-  tenon plan --config config.yaml --delete clusterrequest/billing -n team-a
+  tenon plan --config config.yaml --delete database/billing -n team-a
 
   # What exists today and breaks a policy
   tenon plan --config config.yaml --policies ./policies --audit
 
   # A case for "tenon plugin test"
-  tenon plan --config config.yaml clusterrequest/billing -n team-a --record billing.txtar`,
+  tenon plan --config config.yaml database/billing -n team-a --record billing.txtar`,
 		Annotations: map[string]string{reservesExitOne: "true"},
 		RunE:        o.run,
 	}

@@ -26,7 +26,7 @@ a parent that waited only for Tenon's finalizer then goes.
 
 The parent is left with the annotation tenon.dev/paused=released, so that a host
 does not take it up again. If a release is cut short, run it again.`,
-		Example: `  tenon release clusterrequest/billing -n team-a
+		Example: `  tenon release database/billing -n team-a
 
   # Before uninstalling: see what there is, then let go of it
   tenon release --all --dry-run

@@ -45,7 +45,7 @@ denied or failed; 2 when the input is unusable or no plugin reconciles any of it
   tenon render -f deploy/examples/scheduler/requests.yaml --config deploy/examples/scheduler/config.yaml
 
   # Try policies on what a cluster holds now
-  kubectl get clusterrequests,clusters -A -o yaml | tenon render -f - --config config.yaml --policies my-policies
+  kubectl get databases,configmaps -A -o yaml | tenon render -f - --config config.yaml --policies my-policies
 
   # See the later waves too, with the same output on every run
   tenon render -f manifests/ --assume-ready --now 2026-01-31T12:00:00Z -o json`,

@@ -73,7 +73,7 @@ func Matches(kind target.Kind, name string) bool {
 func (f *Finder) Find(ctx context.Context, kindAndName, namespace string) (Parent, error) {
 	kindName, name, _ := strings.Cut(kindAndName, "/")
 	if kindName == "" || name == "" {
-		return Parent{}, fmt.Errorf("%q is not KIND/NAME, such as clusterrequest/billing", kindAndName)
+		return Parent{}, fmt.Errorf("%q is not KIND/NAME, such as database/billing", kindAndName)
 	}
 	if err := object.Validate(abi.Ref{APIVersion: "v1", Kind: "parent", Namespace: namespace, Name: name}, true); err != nil {
 		return Parent{}, err
