@@ -14,8 +14,10 @@ import (
 
 var (
 	location = regexp.MustCompile(`(?m)^\s*\w+\.go:\d+: `)
-	// boundary is where a word starts. The s of CRDs starts none.
-	boundary = regexp.MustCompile(`([a-z0-9])([A-Z])|([A-Z])([A-Z](?:[a-rt-z]|s[a-z]))`)
+	// A word starts after a small letter, or at the last of several capitals.
+	afterSmall    = regexp.MustCompile(`([a-z0-9])([A-Z])`)
+	afterCapitals = regexp.MustCompile(`([A-Z])([A-Z][a-z])`)
+	plurals       = strings.NewReplacer("AP Is", "APIs", "CR Ds", "CRDs")
 )
 
 // title turns TestAPIServerRestarts/at_once into "API server restarts: at once".
@@ -23,14 +25,18 @@ func (r result) title() string {
 	if r.name == "" {
 		return "the package as a whole"
 	}
-	name := strings.NewReplacer("_", " ", "/", ": ").Replace(strings.TrimPrefix(r.name, "Test"))
-	words := strings.Fields(boundary.ReplaceAllString(name, "$1$3 $2$4"))
+	name, subtest, nested := strings.Cut(strings.TrimPrefix(r.name, "Test"), "/")
+	words := strings.Fields(plurals.Replace(afterCapitals.ReplaceAllString(afterSmall.ReplaceAllString(name, "$1 $2"), "$1 $2")))
 	for i, word := range words {
 		if word[1:] == strings.ToLower(word[1:]) {
 			words[i] = strings.ToLower(word)
 		}
 	}
-	return printable(strings.Join(words, " "))
+	title := strings.Join(words, " ")
+	if nested {
+		title += ": " + strings.NewReplacer("_", " ", "/", ": ").Replace(subtest)
+	}
+	return printable(title)
 }
 
 // reason is the first line that the test logged.

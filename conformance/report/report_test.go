@@ -31,7 +31,7 @@ func TestTheTableAndJUnitShowEveryOutcome(t *testing.T) {
 	file := filepath.Join(t.TempDir(), "new", "junit.xml")
 	output, code := report(t, "-junit", file, "./testdata/mixed", "./testdata/crash", "./testdata/broken")
 	for _, want := range []string{
-		"  PASS  API server keeps its CRDs\n  SKIP  needs more (no second cluster)\n  PASS  each case: good one\n  FAIL  each case: bad one\n",
+		"  PASS  API server keeps its CRDs\n  SKIP  without a cluster the CRD is not tried (no second cluster)\n  PASS  each case: good one of 4 GiB\n  FAIL  each case: bad one\n",
 		"got <a>]]> [31m", "  FAIL  ends the process\n", "undefined: undeclared", "\n2 passed, 3 failed, 1 skipped\n",
 	} {
 		if !strings.Contains(output, want) || code != 1 {

@@ -11,10 +11,10 @@ func TestAPIServerKeepsItsCRDs(t *testing.T) {
 	}
 }
 
-func TestNeedsMore(t *testing.T) { t.Skip("no second cluster") }
+func TestWithoutAClusterTheCRDIsNotTried(t *testing.T) { t.Skip("no second cluster") }
 
 func TestEachCase(t *testing.T) {
 	t.Log("the host's log")
-	t.Run("good one", func(*testing.T) {})
+	t.Run("good one of 4 GiB", func(*testing.T) {})
 	t.Run("bad one", func(t *testing.T) { t.Error("got <a>]]>\x1b[31m") })
 }
