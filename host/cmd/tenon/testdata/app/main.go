@@ -64,6 +64,7 @@ func reconcileApp(c *sdk.Context, a *app) error {
 			"copy":   source.Key("login", "password"),
 			"random": sdk.Random(16),
 			"token":  accounts.Named(a.Namespace, a.Name).Token(3600).Value(),
+			"user":   sdk.Text("007"),
 		}})
 		if err := c.Await(secret); err != nil {
 			return err
