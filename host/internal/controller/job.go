@@ -97,13 +97,13 @@ func (j *job) pass(ctx context.Context, session *target.Session, leading bool) n
 			session.KeepSubscriptions()
 		} else {
 			in.Turns, t.warmed = nil, true
-			engine.Plan(ctx, session, in).Discard()
+			engine.Prepare(ctx, session, in).Discard()
 		}
 		return next{}
 	}
-	plan := engine.Plan(ctx, session, in)
+	plan := engine.Prepare(ctx, session, in)
 	defer plan.Discard() // a panic must not keep the turn to place
-	outcome := plan.Execute(ctx, session)
+	outcome := plan.Run(ctx, session)
 	if ctx.Err() != nil {
 		return next{} // the next leader runs it
 	}

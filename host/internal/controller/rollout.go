@@ -137,7 +137,7 @@ func (h *Host) tryParent(ctx context.Context, source target.Source, address targ
 		if !reconciles {
 			return nil
 		}
-		pass := engine.Plan(ctx, session, engine.Input{
+		pass := engine.Prepare(ctx, session, engine.Input{
 			Plugin: p, Kind: kind, Parent: parent, Home: source.HomeOf(address), Policies: h.policies.Load(), Now: time.Now(),
 		})
 		defer pass.Discard()

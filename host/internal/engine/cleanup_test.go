@@ -68,7 +68,7 @@ func TestPruningNeedsAnEntryAMarkAndTheUID(t *testing.T) {
 	pass := f.plan(app)
 	f.delete(a)
 	f.put(a, `{"data":{"k":"theirs"}}`)
-	pass.Execute(ctx, f.server)
+	pass.Run(ctx, f.server)
 	f.settles(engine.Ready)
 	f.holds("a=theirs b")
 	f.equal("inventory", f.recorded(), "[]")
@@ -149,7 +149,7 @@ func TestAPluginDeletesAndEditsWhatItRead(t *testing.T) {
 	})
 	pass := f.plan(app)
 	f.put(a, `{"data":{"k":"unread"}}`)
-	pass.Execute(ctx, f.server)
+	pass.Run(ctx, f.server)
 	f.holds("a=unread b")
 
 	f.settles(engine.Ready)

@@ -1,12 +1,12 @@
-// Package engine runs one pass for one parent. Plan reads and decides, and
-// writes nothing; Execute carries the plan out. Clusters, "render" and every
-// preview differ only in the World that they supply.
+// Package engine runs one pass for one parent, in steps that hand each other
+// values: observe, plan, gate and execute. Only the last writes, and it decides
+// nothing. Clusters, "render" and every preview differ only in the World that
+// they supply.
 package engine
 
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
 
 	"github.com/tenon/tenon/host/internal/object"
@@ -50,6 +50,12 @@ type Writer interface {
 	// Delete returns what remains of the object, or nil. An empty version is no precondition.
 	Delete(ctx context.Context, ref abi.Ref, uid, version string) (*object.Object, error)
 	Token(ctx context.Context, account abi.Ref, seconds int64, audiences []string) (string, error)
+}
+
+// World is what a pass runs on.
+type World interface {
+	Reader
+	Writer
 }
 
 // Apply is a forced server-side apply.
@@ -158,12 +164,4 @@ type Finding struct {
 	Message string
 	// Standing says that an audit found it, in a placement that is made.
 	Standing bool
-}
-
-// Turns lets one pass at a time place on each kind.
-type Turns struct{ locks sync.Map }
-
-func (t *Turns) of(kind plugin.GroupKind) chan struct{} {
-	lock, _ := t.locks.LoadOrStore(kind, make(chan struct{}, 1))
-	return lock.(chan struct{})
 }

@@ -337,13 +337,13 @@ func (f *fixture) condition(conditionType, field string) string {
 	return f.live(app).Get(`status.conditions.#(type=="` + conditionType + `").` + field).String()
 }
 
-func (f *fixture) plan(parent abi.Ref) *engine.Pass {
+func (f *fixture) plan(parent abi.Ref) *engine.Plan {
 	input := f.Input
 	input.Parent, input.Now = f.live(parent), f.World.Now
-	return engine.Plan(ctx, f.server, input)
+	return engine.Prepare(ctx, f.server, input)
 }
 
-func (f *fixture) pass(parent abi.Ref) engine.Outcome { return f.plan(parent).Execute(ctx, f.server) }
+func (f *fixture) pass(parent abi.Ref) engine.Outcome { return f.plan(parent).Run(ctx, f.server) }
 
 // settle runs passes until one sends no write, and returns its outcome.
 func (f *fixture) settle(parent abi.Ref) (outcome engine.Outcome) {

@@ -54,9 +54,9 @@ func (s *secretPlan) outline(o *object.Object) *object.Object {
 	return o.With("data", object.Encode(keys))
 }
 
-func (p *Pass) planSecret(ctx context.Context, w *write) error {
+func (o *observer) planSecret(ctx context.Context, w *write) error {
 	s := &secretPlan{values: literals(w), due: map[string]abi.Token{}}
-	s.resolver = secret.Resolver{Sources: map[abi.Ref]map[string][]byte{}, Tokens: map[string]secret.Token{}, Simulated: p.Simulated}
+	s.resolver = secret.Resolver{Sources: map[abi.Ref]map[string][]byte{}, Tokens: map[string]secret.Token{}, Simulated: o.Simulated}
 	w.desired = w.desired.With("data", nil).With("stringData", nil).With("keys", nil)
 	if w.live != nil {
 		if w.Create == abi.CreateOnce {
@@ -80,38 +80,38 @@ func (p *Pass) planSecret(ctx context.Context, w *write) error {
 		}
 		return nil
 	}); err != nil {
-		return stalled(ReasonPluginFailed, "plugin %q declares %s: %v", p.Plugin.Name, w.Ref, err)
+		return stalled(ReasonPluginFailed, "plugin %q declares %s: %v", o.Plugin.Name, w.Ref, err)
 	}
 	ids := slices.Sorted(maps.Keys(tokens))
 	w.hash = inventory.Hash(object.Encode(s.outline(w.desired)), object.Encode(ids))
 
 	for _, from := range sources {
-		if err := p.drawOn(ctx, s, from); err != nil {
+		if err := o.drawOn(ctx, s, from); err != nil {
 			return err
 		}
 	}
-	mark, _ := p.owner.MarkOn(w.live)
-	unchanged := mark.Hash == w.hash || w.live != nil && w.live.Annotations[inventory.AppliedKey+"."+p.owner.Plugin] == w.hash
-	if p.Simulated && unchanged && secret.IsRedacted(s.resolver.Current) {
+	mark, _ := o.owner.MarkOn(w.live)
+	unchanged := mark.Hash == w.hash || w.live != nil && w.live.Annotations[inventory.AppliedKey+"."+o.owner.Plugin] == w.hash
+	if o.Simulated && unchanged && secret.IsRedacted(s.resolver.Current) {
 		s.data = s.resolver.Current // there is nothing to compare with
 		return nil
 	}
 	for _, id := range ids {
 		current, written := held[id]
 		if !written {
-			return stalled(ReasonPluginFailed, "plugin %q declares %s with the times of a token that it does not hold", p.Plugin.Name, w.Ref)
+			return stalled(ReasonPluginFailed, "plugin %q declares %s with the times of a token that it does not hold", o.Plugin.Name, w.Ref)
 		}
 		if !unchanged {
 			current = ""
 		}
-		if err := p.planToken(ctx, s, tokens[id], current); err != nil {
+		if err := o.planToken(ctx, s, tokens[id], current); err != nil {
 			return err
 		}
 	}
 
 	var err error
 	switch s.data, err = s.resolver.Resolve(s.values); {
-	case errors.Is(err, secret.ErrMissing) && p.AssumeReady:
+	case errors.Is(err, secret.ErrMissing) && o.AssumeReady:
 		s.values = maps.Clone(s.values)
 		for key := range s.values {
 			s.values[key] = abi.Value{Random: 1}
@@ -140,11 +140,11 @@ func literals(w *write) map[string]abi.Value {
 	return values
 }
 
-func (p *Pass) drawOn(ctx context.Context, s *secretPlan, from abi.SecretKey) error {
+func (o *observer) drawOn(ctx context.Context, s *secretPlan, from abi.SecretKey) error {
 	if !object.IsSecret(from.Secret.APIVersion, from.Secret.Kind) {
-		return stalled(ReasonPluginFailed, "plugin %q takes a key of %s, which is no Secret", p.Plugin.Name, from.Secret)
+		return stalled(ReasonPluginFailed, "plugin %q takes a key of %s, which is no Secret", o.Plugin.Name, from.Secret)
 	}
-	ref, source, err := p.read(ctx, plugin.Read, from.Secret)
+	ref, source, err := o.read(ctx, plugin.Read, from.Secret)
 	if err != nil {
 		return err
 	}
@@ -165,11 +165,11 @@ func (s *secretPlan) addSource(ref abi.Ref, key string, path ...string) {
 }
 
 // planToken keeps the token that the Secret holds, unless it is due or its account was replaced.
-func (p *Pass) planToken(ctx context.Context, s *secretPlan, wanted abi.Token, current string) error {
+func (o *observer) planToken(ctx context.Context, s *secretPlan, wanted abi.Token, current string) error {
 	if wanted.Account.APIVersion != "v1" || wanted.Account.Kind != "ServiceAccount" {
-		return stalled(ReasonPluginFailed, "plugin %q asks for a token of %s, which is no ServiceAccount", p.Plugin.Name, wanted.Account)
+		return stalled(ReasonPluginFailed, "plugin %q asks for a token of %s, which is no ServiceAccount", o.Plugin.Name, wanted.Account)
 	}
-	ref, account, err := p.read(ctx, plugin.Token, wanted.Account)
+	ref, account, err := o.read(ctx, plugin.Token, wanted.Account)
 	if err != nil {
 		return err
 	}
@@ -179,9 +179,9 @@ func (p *Pass) planToken(ctx context.Context, s *secretPlan, wanted abi.Token, c
 	s.addSource(ref, "")
 	id := secret.TokenID(wanted)
 	token, ok := secret.ParseToken(current)
-	if renewAt := token.RenewAt(wanted, p.MaxTokenAge); ok && token.AccountUID == account.UID && (renewAt.IsZero() || p.Now.Before(renewAt)) {
+	if renewAt := token.RenewAt(wanted, o.MaxTokenAge); ok && token.AccountUID == account.UID && (renewAt.IsZero() || o.Now.Before(renewAt)) {
 		s.resolver.Tokens[id] = token
-		p.runAt(renewAt)
+		o.outcome.runAt(renewAt)
 		return nil
 	}
 	wanted.Account = ref
@@ -190,12 +190,14 @@ func (p *Pass) planToken(ctx context.Context, s *secretPlan, wanted abi.Token, c
 }
 
 // fill issues the tokens that are due and returns the Secret's data.
-func (p *Pass) fill(ctx context.Context, writer Writer, s *secretPlan) (map[string][]byte, error) {
+func (e *execution) fill(ctx context.Context, s *secretPlan) (map[string][]byte, error) {
 	if !s.renews() {
 		return s.data, nil
 	}
+	resolver := s.resolver
+	resolver.Tokens = maps.Clone(resolver.Tokens)
 	for id, wanted := range s.due {
-		value, err := writer.Token(ctx, p.world(wanted.Account), secret.Lifetime(wanted, p.Now), wanted.Audiences)
+		value, err := e.server.Token(ctx, e.world(wanted.Account), secret.Lifetime(wanted, e.Now), wanted.Audiences)
 		if err != nil {
 			return nil, refusal("request a token of", wanted.Account, err)
 		}
@@ -203,10 +205,8 @@ func (p *Pass) fill(ctx context.Context, writer Writer, s *secretPlan) (map[stri
 		if !ok {
 			return nil, stalled(ReasonWriteFailed, "the token of %s is no JWT with an expiry", wanted.Account)
 		}
-		s.resolver.Tokens[id] = token
-		p.mu.Lock()
-		p.runAt(token.RenewAt(wanted, p.MaxTokenAge))
-		p.mu.Unlock()
+		resolver.Tokens[id] = token
+		e.locked(func() { e.outcome.runAt(token.RenewAt(wanted, e.MaxTokenAge)) })
 	}
-	return s.resolver.Resolve(s.values)
+	return resolver.Resolve(s.values)
 }

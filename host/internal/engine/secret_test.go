@@ -64,7 +64,7 @@ func TestARandomValueIsMadeOnce(t *testing.T) {
 	late := f.plan(app)
 	f.settles(engine.Ready)
 	more := f.value("more")
-	late.Execute(ctx, f.server)
+	late.Run(ctx, f.server)
 	f.equal("values", f.value("password")+f.value("document")+f.value("more"), first+more)
 }
 

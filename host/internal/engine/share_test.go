@@ -72,7 +72,7 @@ func TestTheLastHolderDeletes(t *testing.T) {
 		f.settles(engine.Deleted)
 		f.holds("a=1")
 		f.equal("holders", holders(f.live(a)), []string{claimPrefix + "second"})
-		f.equal("retry", late.Execute(ctx, f.server).Retry, true)
+		f.equal("retry", late.Run(ctx, f.server).Retry, true)
 		f.is(f.settle(second), engine.Deleted)
 		f.holds("")
 	}
@@ -84,7 +84,7 @@ func TestANewcomerSavesAnObjectFromItsLastHolder(t *testing.T) {
 		f.delete(app)
 		leaving := f.plan(app)
 		f.is(f.settle(second), engine.Ready)
-		leaving.Execute(ctx, f.server)
+		leaving.Run(ctx, f.server)
 		f.settles(engine.Deleted)
 		f.holds("a=1")
 		f.equal("deleting", f.live(a).Deleting(), false)

@@ -226,7 +226,7 @@ func (s *simulation) reconcile(ref abi.Ref) (outcome engine.Outcome) {
 	n := &network{simulation: s, parent: parent, life: s.crashes, salt: s.random.Uint64()}
 	input := s.Input
 	input.Parent, input.Now = parent, start
-	return engine.Plan(ctx, n, input).Execute(ctx, n)
+	return engine.Prepare(ctx, n, input).Run(ctx, n)
 }
 
 func ownerOf(parent abi.Ref) inventory.Owner { return inventory.OwnerOf("demo", located(parent)) }

@@ -26,18 +26,14 @@ const (
 // report sums up the pass and writes the status, if that has changed.
 func (e *execution) report(ctx context.Context) {
 	found := summarize(e.problems)
-	if e.blind != nil && e.result.Outcome != abi.Complete {
-		// The plugin can only pass on what the host told it.
-		found = summarize(append(e.problems, e.blind))
-	}
 	// No event tells of a target that answers again, or of a permission that is given.
-	e.outcome.Retry = e.outcome.Retry || e.blind != nil || slices.ContainsFunc(e.problems, func(p *Problem) bool {
+	e.outcome.Retry = e.outcome.Retry || slices.ContainsFunc(e.problems, func(p *Problem) bool {
 		return p != nil && (p.Reason == ReasonUnreachable || p.Reason == ReasonForbidden)
 	})
 	problem := e.verdict(found)
 	e.outcome.Problem = problem
 	switch {
-	case e.paused():
+	case Paused(e.Parent):
 		e.outcome.State = Skipped
 	case problem == nil:
 		e.outcome.State = Ready
@@ -61,7 +57,7 @@ func (e *execution) report(ctx context.Context) {
 		return
 	}
 	update := object.Object{APIVersion: e.self.APIVersion, Kind: e.self.Kind, Meta: object.Meta{Namespace: e.self.Namespace, Name: e.self.Name, UID: e.parent.UID}}
-	written, err := e.writer.Apply(ctx, e.world(e.self), Apply{Object: update.With("status", status), Manager: manager, Status: true})
+	written, err := e.server.Apply(ctx, e.world(e.self), Apply{Object: update.With("status", status), Manager: manager, Status: true})
 	switch {
 	case err == nil:
 		e.outcome.Reported = written.ResourceVersion != e.parent.ResourceVersion
@@ -74,7 +70,7 @@ func (e *execution) report(ctx context.Context) {
 // verdict is the one Problem to show: what the host found comes before what the plugin says.
 func (e *execution) verdict(found *Problem) *Problem {
 	var said *Problem
-	if r := e.result; e.ran && (r.Outcome != abi.Complete || r.Message != "" || r.Reason != "") {
+	if r := e.result; r != nil && (r.Outcome != abi.Complete || r.Message != "" || r.Reason != "") {
 		said = &Problem{r.Reason, cmp.Or(r.Message, "the plugin gives no reason"), r.Outcome == abi.Failed || r.Errored}
 	}
 	problem := cmp.Or(found, said)
@@ -98,11 +94,11 @@ func validReason(reason string) string {
 func (e *execution) status(before map[string]any, problem *Problem, hostFound bool) map[string]any {
 	status := maps.Clone(before)
 	conditions := slices.DeleteFunc(conditionsIn(before), func(c abi.Condition) bool {
-		return c.Type == conditionPaused || !e.paused() && e.Kind.Status == plugin.StatusHost &&
+		return c.Type == conditionPaused || !Paused(e.Parent) && e.Kind.Status == plugin.StatusHost &&
 			(c.Type == conditionReady || c.Type == conditionReconciling || c.Type == conditionStalled)
 	})
 	// A complete result's status speaks of its writes as made.
-	if e.ran && (!e.unwritten || e.result.Independent || e.result.Outcome != abi.Complete) {
+	if e.result != nil && (e.written || e.result.Independent || e.result.Outcome != abi.Complete) {
 		if e.result.Outcome != abi.Failed || len(e.result.Status) > 0 {
 			status, _ = object.Map(e.result.Status) // DecodeResult has checked it
 		}
@@ -126,7 +122,7 @@ func (e *execution) status(before map[string]any, problem *Problem, hostFound bo
 		}
 	}
 	switch {
-	case e.paused():
+	case Paused(e.Parent):
 		set(abi.Condition{Type: conditionPaused, Status: "True", Reason: "Paused", Message: "remove the annotation " + PausedKey + " to go on"}, true)
 	case e.Kind.Status == plugin.StatusPlugin:
 		if e.Kind.Condition != "" && hostFound {
@@ -143,7 +139,7 @@ func (e *execution) status(before map[string]any, problem *Problem, hostFound bo
 		set(progress, false)
 	}
 	generation := e.Parent.Generation
-	if e.paused() {
+	if Paused(e.Parent) {
 		generation, _ = before["observedGeneration"].(int64)
 	}
 	if e.Kind.Status == plugin.StatusHost {

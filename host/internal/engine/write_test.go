@@ -47,7 +47,7 @@ func TestNothingIsCreatedForAParentThatOnlyACacheStillHas(t *testing.T) {
 	pass := f.plan(app)
 	f.setFinalizers(app)
 	f.delete(app)
-	f.is(pass.Execute(ctx, f.server), engine.Deleted)
+	f.is(pass.Run(ctx, f.server), engine.Deleted)
 	f.holds("")
 }
 

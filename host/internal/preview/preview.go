@@ -169,12 +169,12 @@ func (p *Preview) run(ctx context.Context, rollout controller.Rollout, kinds map
 	}
 	p.memory.Changes() // those so far are not this pass's
 	reader := &witness{Reader: p.recording.reader(ctx, o, in), changes: p.changes}
-	pass := engine.Plan(ctx, reader, in)
+	pass := engine.Prepare(ctx, reader, in)
 	if !p.inFocus(rollout, ref) && !reader.affected.Load() {
 		pass.Discard()
 		return false, nil
 	}
-	outcome := pass.Execute(ctx, o)
+	outcome := pass.Run(ctx, o)
 	wrote := len(p.memory.Changes()) > 0
 
 	if p.byPlugin[revision.Name] == nil {

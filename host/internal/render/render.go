@@ -102,7 +102,7 @@ func (s *settling) round(ctx context.Context) (restless string, _ error) {
 			if in.Parent == nil {
 				continue
 			}
-			outcome := engine.Plan(ctx, s.World, in).Execute(ctx, s.World)
+			outcome := engine.Prepare(ctx, s.World, in).Run(ctx, s.World)
 			s.note(Result{in.Plugin, found.Ref(), outcome})
 			changes := s.World.Changes()
 			s.report.Changes = append(s.report.Changes, changes...)
