@@ -14,6 +14,9 @@ import (
 
 const maxEventMessage = 4096
 
+// alarming are the waits that may not end without a person.
+var alarming = []string{engine.ReasonUnreachable, engine.ReasonContested, engine.ReasonNotServed, engine.ReasonUnconfirmed}
+
 // announce logs what is new about a parent, and makes an Event of what a person needs to know.
 func (j *job) announce(ctx context.Context, session *target.Session, in engine.Input, outcome engine.Outcome) {
 	var told []string
@@ -35,7 +38,7 @@ func (j *job) announce(ctx context.Context, session *target.Session, in engine.I
 		}
 	}
 	if p := outcome.Problem; p != nil && news(*p) {
-		if p.Stalled || p.Reason == engine.ReasonUnreachable || p.Reason == engine.ReasonContested {
+		if p.Stalled || slices.Contains(alarming, p.Reason) {
 			j.log.Warn("not ready", "parent", parent.String(), "reason", p.Reason, "message", p.Message)
 			if outcome.Trapped && outcome.Log != "" {
 				j.log.Warn("the plugin printed", "parent", parent.String(), "output", outcome.Log)

@@ -38,6 +38,7 @@ type job struct {
 	serving *Serving
 	kinds   map[*engine.Plugin]plugin.Parent
 	detach  func()
+	due     time.Time
 }
 
 func (j *job) run() (n next) {
@@ -45,7 +46,7 @@ func (j *job) run() (n next) {
 	if !leading {
 		ctx = j.host.ctx
 	}
-	options := target.Options{Waiting: j.detach, Writing: j.writing}
+	options := target.Options{Since: j.due, Waiting: j.detach, Writing: j.writing}
 	if j.task.feed != nil {
 		options.Identity = j.task.feed.identity // CRDs are the host's to install
 	}
@@ -101,9 +102,7 @@ func (j *job) pass(ctx context.Context, session *target.Session, leading bool) n
 		}
 		return next{}
 	}
-	plan := engine.Prepare(ctx, session, in)
-	defer plan.Discard() // a panic must not keep the turn to place
-	outcome := plan.Run(ctx, session)
+	outcome := engine.Prepare(ctx, session, in).Run(ctx, session)
 	if ctx.Err() != nil {
 		return next{} // the next leader runs it
 	}

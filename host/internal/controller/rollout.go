@@ -112,7 +112,7 @@ func (h *Host) Try(ctx context.Context, current, next Rollout) error {
 		for i := 0; i < len(addresses) && err == nil; i++ {
 			err = h.tryParent(ctx, source, addresses[i], trial{&current, before[source]}, trial{&next, kinds})
 		}
-		if listing.End(); err != nil {
+		if listing.End(); err != nil && !errors.Is(err, engine.ErrVersion) {
 			return err
 		}
 	}

@@ -67,6 +67,8 @@ type task struct {
 	queued, running, dropped bool
 	priority                 int
 	state                    engine.State
+	// due is when the task was queued or, if that is later, when its parent changed.
+	due time.Time
 	// history belongs to the pass that is running.
 	history
 }
@@ -158,8 +160,9 @@ func (r *runner) follow(key feedKey, kinds map[*engine.Plugin]plugin.Parent) *fe
 	found := func(address target.Address) {
 		r.mu.Lock()
 		defer r.mu.Unlock()
-		// A parent that is known is woken by its own subscription.
-		if f.parents != nil && f.parents[address] == nil {
+		if t := f.parents[address]; t != nil {
+			t.due = time.Now() // its own subscription wakes it
+		} else if f.parents != nil {
 			f.parents[address] = r.newTask(f, address)
 			priority := sweeping
 			if f.follower.Settled() {
@@ -204,7 +207,7 @@ func (r *runner) enqueue(t *task, priority int) {
 	if t.dropped || t.queued && t.priority >= priority {
 		return
 	}
-	if !t.queued && !t.running {
+	if t.due = time.Now(); !t.queued && !t.running {
 		r.metrics.depth.Inc()
 	}
 	if t.queued, t.priority = true, priority; !t.running {
@@ -244,9 +247,10 @@ func (r *runner) reconcile(_ context.Context, t *task) (reconcile.Result, error)
 	}
 	if !t.queued {
 		r.metrics.depth.Inc()
+		t.due = time.Now()
 	}
 	t.queued, t.running = false, true
-	job := job{runner: r, task: t, serving: r.serving}
+	job := job{runner: r, task: t, serving: r.serving, due: t.due}
 	if t.feed != nil {
 		job.kinds = t.feed.kinds
 	}

@@ -6,11 +6,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/go-json-experiment/json/jsontext"
-	"github.com/tidwall/gjson"
-
-	"github.com/tenon/tenon/host/internal/inventory"
 	"github.com/tenon/tenon/host/internal/object"
+	"github.com/tenon/tenon/sdk/abi"
 )
 
 // rank orders writes: by wave, and within one, first what others live in.
@@ -54,13 +51,12 @@ func (e *execution) write(ctx context.Context, w *write) *Problem {
 		return e.recreate(ctx, w)
 	}
 	live := w.live
-	if mark, _ := e.owner.MarkOn(live); mark.Holds() && mark.Holder != w.Holder {
-		// The mark is the only record of the claim under the former name.
-		released, err := e.strip(ctx, w.Ref, live, claimOf(mark.Holder))
+	if w.former != (abi.Holder{}) {
+		renamed, err := e.renameClaim(ctx, w)
 		if err != nil {
-			return e.failed("release", w.Ref, err)
+			return e.failed("update", w.Ref, err)
 		}
-		live = cmp.Or(released, live)
+		live = cmp.Or(renamed, live)
 	}
 	want, manager := e.marked(w, live)
 	if w.secret != nil {
@@ -70,12 +66,13 @@ func (e *execution) write(ctx context.Context, w *write) *Problem {
 		}
 		want = want.With("data", object.Encode(data))
 	}
-	if w.adopting {
+	if w.evicted != nil {
 		// Before the mark, after which nothing would look at them again.
-		var err error
-		if live, err = e.evict(ctx, w, live); err != nil {
+		evicted, err := e.edit(ctx, w.Ref, live, map[string]any{"finalizers": w.evicted.Finalizers, "ownerReferences": w.evicted.OwnerReferences})
+		if err != nil {
 			return e.failed("adopt", w.Ref, err)
 		}
+		live = cmp.Or(evicted, live)
 	}
 	if live != nil {
 		want.UID = live.UID
@@ -115,36 +112,23 @@ func (e *execution) recreate(ctx context.Context, w *write) *Problem {
 	return waiting(ReasonWaiting, "%s is being replaced, as %s changed", w.Ref, w.immutable)
 }
 
-// takesOver reports whether a finalizer is that of the operator being replaced:
-// one that tenon.dev/adopt lists or, if it lists none, one in the parent's API group.
-func (s *scope) takesOver(finalizer string, declared []string) bool {
-	names := controlList(s.Parent, AdoptKey)
-	if slices.Contains(declared, finalizer) || strings.HasPrefix(finalizer, "tenon.dev/") {
-		return false
-	}
-	domain, _, _ := strings.Cut(finalizer, "/")
-	group := s.self.Group()
-	return slices.Contains(names, finalizer) || slices.Contains(names, domain) ||
-		slices.Contains(names, "true") && group != "" && (domain == group || strings.HasSuffix(domain, "."+group))
-}
-
-// evict clears the former operator's hold on an adopted object. Its owner
-// references would let the garbage collector delete it without asking policy.
-func (e *execution) evict(ctx context.Context, w *write, live *object.Object) (*object.Object, error) {
-	ref, declared := w.Ref, w.desired.Finalizers
+// renameClaim swaps the claim and its mark in one request, so that the object is never without either.
+func (e *execution) renameClaim(ctx context.Context, w *write) (*object.Object, error) {
+	claim := claimOf(w.former)
+	after, _ := stripped(w.live, claim)
+	labels, annotations := nulls(claim.Labels), map[string]any{}
 	if w.holds() {
-		declared = slices.Concat(declared, inventory.Holders(live, w.Holder))
+		want, _ := e.marked(w, w.live)
+		annotations[e.owner.ShareKey()] = want.Annotations[e.owner.ShareKey()]
+		if name := w.Holder.Prefix + w.Holder.Name; w.Holder.Label {
+			labels[name] = "true"
+		} else if !slices.Contains(after.Finalizers, name) {
+			after.Finalizers = append(after.Finalizers, name)
+		}
 	}
-	finalizers := slices.DeleteFunc(slices.Clone(live.Finalizers), func(f string) bool { return e.takesOver(f, declared) })
-	owners := slices.DeleteFunc(slices.Clone(live.OwnerReferences), func(owner jsontext.Value) bool {
-		return gjson.GetBytes(owner, "controller").Bool() || gjson.GetBytes(owner, "uid").Str == e.Parent.UID
-	})
-	if len(finalizers) == len(live.Finalizers) && len(owners) == len(live.OwnerReferences) {
-		return live, nil
+	renamed, err := e.edit(ctx, w.Ref, w.live, map[string]any{"finalizers": after.Finalizers, "labels": labels, "annotations": annotations})
+	if err == nil {
+		e.wrote(w.Ref, renamed)
 	}
-	edited, err := e.edit(ctx, ref, live, map[string]any{"finalizers": finalizers, "ownerReferences": owners})
-	if edited == nil {
-		edited = live
-	}
-	return edited, err
+	return renamed, err
 }

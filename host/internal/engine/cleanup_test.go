@@ -147,9 +147,8 @@ func TestAPluginDeletesAndEditsWhatItRead(t *testing.T) {
 			{Ref: app, Annotations: []string{"operation"}},
 		}
 	})
-	pass := f.plan(app)
-	f.put(a, `{"data":{"k":"unread"}}`)
-	pass.Run(ctx, f.server)
+	f.before("delete", func() { f.put(a, `{"data":{"k":"unread"}}`) })
+	f.pass(app)
 	f.holds("a=unread b")
 
 	f.settles(engine.Ready)

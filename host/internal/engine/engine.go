@@ -1,7 +1,7 @@
 // Package engine runs one pass for one parent, in steps that hand each other
-// values: observe, plan, gate and execute. Only the last writes, and it decides
-// nothing. Clusters, "render" and every preview differ only in the World that
-// they supply.
+// values: observe, plan, gate, confirm and execute. Only the last writes, and it
+// decides nothing. Clusters, "render" and every preview differ only in the World
+// that they supply.
 package engine
 
 import (
@@ -29,6 +29,12 @@ var (
 	ErrGone      = errors.New("the target does not exist")
 )
 
+// ErrVersion is what it says of a kind that may have objects, which cannot be read in the version asked for.
+var ErrVersion = errors.New("the kind exists, and is not served in that version")
+
+// ErrOutdated says that something has changed since the pass began.
+var ErrOutdated = errors.New("it has changed")
+
 // Reader reads objects. Each Ref has a complete Target. Any error other than
 // ErrNotServed and ErrGone means that the truth is not known.
 type Reader interface {
@@ -40,6 +46,8 @@ type Reader interface {
 	Confirm(ctx context.Context, ref abi.Ref) (*object.Object, error)
 	// List returns what passes the filter, sorted by namespace and name.
 	List(ctx context.Context, ref abi.Ref, filter *object.Filter) ([]*object.Object, error)
+	// ConfirmList is List without the lag.
+	ConfirmList(ctx context.Context, ref abi.Ref, filter *object.Filter) ([]*object.Object, error)
 }
 
 // Writer writes objects, and fails with the API server's errors.
@@ -47,7 +55,7 @@ type Writer interface {
 	Apply(ctx context.Context, ref abi.Ref, apply Apply) (*object.Object, error)
 	// Patch is a JSON merge patch.
 	Patch(ctx context.Context, ref abi.Ref, manager string, patch []byte) (*object.Object, error)
-	// Delete returns what remains of the object, or nil. An empty version is no precondition.
+	// Delete deletes that version of an object, and returns what remains of it, or nil.
 	Delete(ctx context.Context, ref abi.Ref, uid, version string) (*object.Object, error)
 	Token(ctx context.Context, account abi.Ref, seconds int64, audiences []string) (string, error)
 }
@@ -98,7 +106,10 @@ type Input struct {
 	// Home is the target that holds the parent.
 	Home     abi.Target
 	Policies *policy.Set
-	Now      time.Time
+	// ConfirmPolicies, if set, returns an error unless Policies are those that
+	// their sources now hold. It is ErrOutdated if they are known not to be.
+	ConfirmPolicies func(context.Context) error
+	Now             time.Time
 	// Turns, if set, makes passes that place take turns.
 	Turns *Turns
 	// AssumeReady lets every wait of the plugin pass.

@@ -176,6 +176,10 @@ func (s *server) List(ctx context.Context, ref abi.Ref, filter *object.Filter) (
 	return serve(s, "read", ref, func(ref abi.Ref) ([]*object.Object, error) { return s.World.List(ctx, ref, filter) })
 }
 
+func (s *server) ConfirmList(ctx context.Context, ref abi.Ref, filter *object.Filter) ([]*object.Object, error) {
+	return s.List(ctx, ref, filter)
+}
+
 func (s *server) Apply(ctx context.Context, ref abi.Ref, apply engine.Apply) (*object.Object, error) {
 	return serve(s, "apply", ref, func(ref abi.Ref) (*object.Object, error) { return s.World.Apply(ctx, ref, apply) })
 }
@@ -253,6 +257,17 @@ func (f *fixture) fails(err error, match func(verb string, ref abi.Ref) bool) {
 	f.hook = func(verb string, ref *abi.Ref) error {
 		if match(verb, *ref) {
 			return err
+		}
+		return nil
+	}
+}
+
+// before does something once, just before the first request with that verb.
+func (f *fixture) before(verb string, do func()) {
+	once := sync.OnceFunc(do)
+	f.hook = func(sent string, _ *abi.Ref) error {
+		if sent == verb {
+			once()
 		}
 		return nil
 	}

@@ -11,7 +11,7 @@ import (
 	"github.com/tenon/tenon/sdk/abi"
 )
 
-// permit is leave to delete one object. Only the gate makes one, and nothing is deleted without.
+// permit is leave to delete the version of an object that policy saw. Only the gate makes one, and nothing is deleted without.
 type permit struct {
 	abi.Ref
 	uid, version string
@@ -47,7 +47,7 @@ func gate(ctx context.Context, v *view, draft Plan) *Plan {
 	for i := range p.requests {
 		r := &p.requests[i]
 		if r.deletes && r.problem == nil {
-			r.permit, r.problem = g.mayDelete(ctx, r.Ref, r.live, "requested", true)
+			r.permit, r.problem = g.mayDelete(ctx, r.Ref, r.live, "requested")
 		}
 		obstacles = append(obstacles, r.problem)
 	}
@@ -60,9 +60,10 @@ func gate(ctx context.Context, v *view, draft Plan) *Plan {
 	}
 	// A teardown begins only when it can go all the way.
 	if p.mode == tearingDown && summarize(obstacles) != nil {
-		p.mode, p.problems, p.requests, p.removals = p.shortOfTeardown(), slices.Concat(p.problems, obstacles), nil, nil
+		p.mode, p.problems, p.requests, p.removals = p.lowered(), slices.Concat(p.problems, obstacles), nil, nil
 	}
 	p.outcome.Decisions, p.outcome.Findings, p.outcome.Recheck = v.judge.decisions, v.judge.findings, v.judge.objected
+	p.evidence = v.evidence
 	return &p
 }
 
@@ -81,7 +82,7 @@ func (g gatekeeper) passRemoval(ctx context.Context, r *removal) {
 	if r.reason == "" || r.problem != nil && !r.unknown {
 		return
 	}
-	switch allowed, held := g.mayDelete(ctx, r.Ref, r.live, r.reason, r.mark.Shared); {
+	switch allowed, held := g.mayDelete(ctx, r.Ref, r.live, r.reason); {
 	case allowed == nil && held == nil:
 		r.problem, r.Retain, r.done = nil, true, !r.mark.Shared
 	case !r.unknown:
@@ -94,13 +95,13 @@ func (g gatekeeper) passRecreation(ctx context.Context, w *write) {
 		return
 	}
 	g.deleting = 1
-	if w.permit, w.problem = g.mayDelete(ctx, w.Ref, w.live, "replaced", false); w.permit == nil && w.problem == nil {
+	if w.permit, w.problem = g.mayDelete(ctx, w.Ref, w.live, "replaced"); w.permit == nil && w.problem == nil {
 		w.problem = stalled(ReasonImmutable, "%s: %s cannot change, and policy retains the object", w.Ref, w.immutable)
 	}
 }
 
 // mayDelete returns a permit, or why the delete is held, or neither for an object that policy retains.
-func (g gatekeeper) mayDelete(ctx context.Context, ref abi.Ref, live *object.Object, reason string, exactly bool) (*permit, *Problem) {
+func (g gatekeeper) mayDelete(ctx context.Context, ref abi.Ref, live *object.Object, reason string) (*permit, *Problem) {
 	if err := g.granted(plugin.Delete, ref); err != nil {
 		return nil, problemOf(err, ReasonNotGranted)
 	}
@@ -116,9 +117,6 @@ func (g gatekeeper) mayDelete(ctx context.Context, ref abi.Ref, live *object.Obj
 	if len(verdict.Retain) > 0 {
 		g.outcome.Events = append(g.outcome.Events, Problem{Reason: "Retained", Message: ref.String() + " is left in place: " + strings.Join(verdict.Retain, "; ")})
 		return nil, nil
-	}
-	if !exactly {
-		return &permit{ref, live.UID, ""}, nil
 	}
 	return &permit{ref, live.UID, live.ResourceVersion}, nil
 }

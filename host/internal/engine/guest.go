@@ -76,6 +76,9 @@ func (o *observer) answer(ctx context.Context, query abi.Query) reply {
 		return reply{answer: known}
 	}
 	answer, err := o.lookUp(ctx, query)
+	if o.versions.excuse(query, err) {
+		err = nil
+	}
 	if problem, ok := errors.AsType[*Problem](err); ok && problem.Reason != ReasonNotGranted && problem.Reason != ReasonPluginFailed {
 		switch answer, err = (abi.Answer{}), nil; problem.Reason {
 		case ReasonInvalid:

@@ -81,11 +81,11 @@ func (r policyReader) Get(ctx context.Context, apiVersion, kind, namespace, name
 	if object.Validate(ref, true) != nil {
 		return nil, nil
 	}
-	live, err := r.reader.Get(ctx, ref)
+	found, err := r.fetch(ctx, ref, nil)
 	if absent(err) {
 		return nil, nil
 	}
-	return forPolicy(live), err
+	return forPolicy(cmp.Or(found...)), err
 }
 
 func (r policyReader) List(ctx context.Context, apiVersion, kind, namespace string) ([][]byte, error) {
@@ -93,7 +93,7 @@ func (r policyReader) List(ctx context.Context, apiVersion, kind, namespace stri
 	if err := object.Validate(ref, false); err != nil {
 		return nil, err
 	}
-	objects, err := r.reader.List(ctx, ref, nil)
+	objects, err := r.fetch(ctx, ref, nil)
 	if absent(err) {
 		return nil, nil
 	}

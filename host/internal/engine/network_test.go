@@ -60,6 +60,13 @@ func (n *network) List(_ context.Context, ref abi.Ref, filter *object.Filter) (o
 	return objects, nil
 }
 
+func (n *network) ConfirmList(ctx context.Context, ref abi.Ref, filter *object.Filter) ([]*object.Object, error) {
+	if n.readFails("confirm", ref) {
+		return nil, errDown
+	}
+	return n.World.List(ctx, ref, filter)
+}
+
 func (n *network) Apply(ctx context.Context, ref abi.Ref, apply engine.Apply) (*object.Object, error) {
 	return n.send(ref, func() (*object.Object, error) { return n.World.Apply(ctx, ref, apply) })
 }

@@ -31,8 +31,9 @@ type observer struct {
 	decided  map[abi.Ref]*write
 	approved map[inventory.Key]bool
 	// slow holds the answers that the guest was stopped for, by query.
-	slow    map[string][]byte
-	outcome Outcome
+	slow     map[string][]byte
+	versions versions
+	outcome  Outcome
 }
 
 // observe validates the parent and runs the plugin, as far as either is called for.
@@ -101,7 +102,10 @@ func (o *observer) run(ctx context.Context, parent *object.Object) observation {
 // attempt calls the plugin once, and decides on all that it asks for.
 func (o *observer) attempt(ctx context.Context, parent *object.Object) (seen observation, _ error) {
 	result, err := o.callGuest(ctx, parent)
-	if err != nil {
+	if !errors.As(err, new(interruption)) && o.versions.misled() {
+		clear(o.slow)
+		return seen, interruption(func(context.Context) error { return nil })
+	} else if err != nil {
 		return seen, err
 	}
 	o.outcome.runAt(result.RunAt)

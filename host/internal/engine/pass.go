@@ -19,6 +19,9 @@ func Prepare(ctx context.Context, reader Reader, in Input) *Plan {
 type lessons struct {
 	// immutable holds the writes that the server has refused, and that may recreate their object.
 	immutable map[inventory.Key]immutable
+	// confirmed takes the place of the cache, so that a pass gets on though what it reads keeps changing.
+	confirmed answers
+	changes   int
 }
 
 func prepare(ctx context.Context, reader Reader, in Input, known lessons) *Plan {
@@ -28,16 +31,29 @@ func prepare(ctx context.Context, reader Reader, in Input, known lessons) *Plan 
 	return gate(ctx, v, draft)
 }
 
-// Run carries the plan out. Only the server can tell that an object must be
-// recreated, and that delete is planned like any other, in a further round.
+// maxChanges is how often a pass plans again for what it has read, before it leaves that to the next.
+const maxChanges = 3
+
+// Run confirms the plan and executes it. It plans again when the server knows
+// better: if what was read has changed, or if an object has to be recreated.
 func (p *Plan) Run(ctx context.Context, world World) Outcome {
-	e := execute(ctx, world, p)
+	defer p.Discard() // a panic must not keep the turn to place
+	known := p.known
+	confirmed, answers := confirm(ctx, world, p)
+	if confirmed == nil && known.changes < maxChanges {
+		p.Discard()
+		known.confirmed, known.changes = answers, known.changes+1
+		return prepare(ctx, world, p.Input, known).Run(ctx, world)
+	} else if confirmed == nil {
+		confirmed = p.outdated()
+	}
+	e := execute(ctx, world, confirmed)
 	if e.parent == nil || len(e.immutable) == 0 {
 		return e.conclude(ctx)
 	}
 	in := p.Input
 	in.Parent = e.parent
-	maps.Copy(e.immutable, p.known.immutable)
+	maps.Copy(e.immutable, known.immutable)
 	return prepare(ctx, world, in, lessons{immutable: e.immutable}).Run(ctx, world).after(e.outcome)
 }
 

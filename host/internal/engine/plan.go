@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"iter"
 	"slices"
 
 	"github.com/tenon/tenon/host/internal/inventory"
@@ -37,6 +38,8 @@ type Plan struct {
 	requests []request
 	removals []removal
 	problems []*Problem
+	// evidence is all that was read.
+	evidence []reading
 	// observed holds what the plugin has looked at, so that writing it calls for another pass.
 	observed map[inventory.Key]bool
 	outcome  Outcome
@@ -50,13 +53,13 @@ func plan(ctx context.Context, v *view, seen observation) Plan {
 		problems: seen.problems, observed: v.observed, outcome: seen.outcome, turn: v.turn,
 	}
 	if v.blind != nil {
-		p = p.blinded(v.blind)
+		p = p.withheld(v.blind)
 	}
 	if p.mode == tearingDown {
 		// Nothing can be written to a target that is gone, and nothing there needs it.
 		p.writes = slices.DeleteFunc(p.writes, func(w write) bool { return w.gone })
 		if p.Kind.Finalizer == "" || slices.ContainsFunc(p.writes, func(w write) bool { return w.needed || w.problem != nil }) {
-			p.mode = p.shortOfTeardown()
+			p.mode = p.lowered()
 		}
 	}
 	if p.mode < writing {
@@ -72,24 +75,43 @@ func plan(ctx context.Context, v *view, seen observation) Plan {
 	return p
 }
 
-// blinded is the plan after a read has failed, which deletes nothing.
-func (p Plan) blinded(why *Problem) Plan {
-	p.mode, p.problems, p.requests = min(p.mode, writing), append(slices.Clip(p.problems), why), slices.Clone(p.requests)
-	for i := range p.requests {
-		p.requests[i].deletes = false
+// withheld is the plan without all that is irreversible.
+func (p Plan) withheld(why *Problem) Plan {
+	p.mode, p.problems, p.removals = p.lowered(), append(slices.Clip(p.problems), why), nil
+	p.requests = slices.DeleteFunc(slices.Clone(p.requests), func(r request) bool { return r.deletes || r.irreversible() })
+	p.writes = slices.Clone(p.writes)
+	for i, w := range p.writes {
+		if w.irreversible() {
+			p.writes[i].problem = why
+		}
 	}
 	return p
 }
 
-// shortOfTeardown is the mode for a parent whose teardown cannot begin.
-func (p Plan) shortOfTeardown() mode {
+// outdated is the plan that only asks for another pass.
+func (p Plan) outdated() *Plan {
+	return &Plan{scope: p.scope, mode: reporting, problems: []*Problem{outdated}, outcome: Outcome{Fuel: p.outcome.Fuel}, turn: p.turn}
+}
+
+// lowered is the mode of the plan when it may let go of nothing.
+func (p Plan) lowered() mode {
 	if p.result == nil {
-		return reporting
+		return min(p.mode, reporting)
 	}
-	return writing
+	return min(p.mode, writing)
 }
 
 func (p Plan) independent() bool { return p.result != nil && p.result.Independent }
+
+// passesBlockedWaves says that objects are let go of though a later wave is still there.
+func (p Plan) passesBlockedWaves() bool { return p.mode == pruning && p.independent() }
+
+// wavesDown yields copies of the removals, from the last wave to the first.
+func (p Plan) wavesDown() iter.Seq[[]removal] {
+	removals := slices.Clone(p.removals)
+	slices.Reverse(removals)
+	return runs(removals, func(r removal) int { return r.Wave })
+}
 
 // Fault returns what would stall the parent, as far as the plan can tell, or nil.
 func (p *Plan) Fault() *Problem {

@@ -36,6 +36,8 @@ const (
 	ReasonImmutable      = "Immutable"
 	ReasonForbidden      = "Forbidden"
 	ReasonUnreachable    = "Unreachable"
+	ReasonNotServed      = "NotServed"
+	ReasonUnconfirmed    = "Unconfirmed"
 	ReasonWriteFailed    = "WriteFailed"
 	ReasonWaiting        = "Waiting"
 	ReasonDeleting       = "Deleting"
@@ -124,7 +126,9 @@ func immutableFields(err error) []string {
 // enter a message, and for a Secret those may repeat its values.
 func refusal(verb string, ref abi.Ref, err error) *Problem {
 	status, answered := errors.AsType[*apierrors.StatusError](err)
-	if !answered {
+	if errors.Is(err, ErrVersion) {
+		return waiting(ReasonNotServed, "%s %s: %v", verb, ref, err)
+	} else if !answered {
 		return waiting(ReasonUnreachable, "%s %s: %v", verb, ref, err)
 	}
 	detail := status.ErrStatus.Message

@@ -144,7 +144,21 @@ func (v *view) removal(ctx context.Context, entry inventory.Entry, reason string
 	return r
 }
 
-func (r *removal) sharedWithOthers() bool {
+// awaits reports whether the entry stays on record until that version of its object is gone.
+func (r removal) awaits(live *object.Object) bool {
+	return live != nil && live.Deleting() && !r.mark.Background && !r.Retain && !r.mark.Retain &&
+		(!r.mark.Shared || r.mark.Holds() && !r.sharedWithOthers())
+}
+
+func (r removal) irreversible() bool {
+	if r.problem != nil || r.live == nil {
+		return false
+	}
+	_, claimed := stripped(r.live, claimOf(r.mark.Holder))
+	return r.permit != nil || r.Retain || !r.done && (claimed || r.mark.Shared && !r.mark.Holds())
+}
+
+func (r removal) sharedWithOthers() bool {
 	ours := r.mark.Holder.Prefix + r.mark.Holder.Name
 	return slices.ContainsFunc(inventory.Holders(r.live, r.mark.Holder), func(holder string) bool { return holder != ours })
 }
@@ -153,21 +167,24 @@ func (r *removal) sharedWithOthers() bool {
 // the server, since the entry is then dropped and the object never looked for again.
 func (v *view) find(ctx context.Context, r *removal) error {
 	ref, err := v.admit(ctx, plugin.Write, r.Ref, true)
-	if err == nil || errors.Is(err, ErrNotServed) {
-		// Whoever edits the parent can write an entry, so only its admitted form is used.
-		r.Ref = ref
-	}
 	if err == nil {
 		r.live, err = v.get(ctx, ref)
 	}
-	if _, ours := v.owner.MarkOn(r.live); ours || err != nil && !errors.Is(err, ErrNotServed) {
+	if err != nil && !absent(err) && !unserved(err) {
 		return err
 	}
-	if r.live, err = v.reader.Confirm(ctx, v.world(ref)); err != nil {
+	// Whoever edits the parent can write an entry, so only its admitted form is used.
+	r.Ref = ref
+	if _, ours := v.owner.MarkOn(r.live); ours || errors.Is(err, errGivenUp) {
+		return err
+	}
+	live, err := v.reader.Confirm(ctx, v.world(ref))
+	if err != nil {
 		return v.unread(ctx, ref, err)
 	}
-	if r.live != nil {
-		r.APIVersion = r.live.APIVersion
+	v.confirmed[question{ref: v.world(ref)}] = listOf(live)
+	if r.live = live; live != nil {
+		r.APIVersion = live.APIVersion
 	}
 	return nil
 }

@@ -16,7 +16,7 @@ import (
 // delete is the one door through which an object is deleted. It returns what remains of it.
 func (e *execution) delete(ctx context.Context, allowed *permit) (*object.Object, *Problem) {
 	left, err := e.server.Delete(ctx, e.world(allowed.Ref), allowed.uid, allowed.version)
-	if err != nil && !apierrors.IsNotFound(err) {
+	if err != nil && !apierrors.IsNotFound(err) && !absent(err) {
 		return nil, e.failed("delete", allowed.Ref, err)
 	}
 	e.wrote(allowed.Ref, left)
@@ -47,14 +47,12 @@ func (e *execution) tearDown(ctx context.Context) {
 // removeWaves lets go of objects from the last wave down, each wave once the
 // one above is gone, and takes them off the record.
 func (e *execution) removeWaves(ctx context.Context, record inventory.Inventory) {
-	removals := slices.Clone(e.removals)
-	slices.Reverse(removals)
-	if len(removals) > 0 {
+	if len(e.removals) > 0 {
 		record.Entries = maps.Clone(record.Entries)
 	}
 	blocked, dropped, remote := false, false, false
-	for wave := range runs(removals, func(r removal) int { return r.Wave }) {
-		if !blocked || e.independent() && e.mode == pruning {
+	for wave := range e.wavesDown() {
+		if !blocked || e.passesBlockedWaves() {
 			// This wave may hold the way to another target, whose entries could then never be checked.
 			if remote && slices.ContainsFunc(wave, func(r removal) bool { return !r.done }) {
 				if !e.store(ctx, record) {
@@ -95,8 +93,7 @@ func (e *execution) remove(ctx context.Context, r removal) (problem *Problem) {
 			return problem
 		}
 	}
-	awaited := live != nil && live.Deleting() && !r.mark.Background && !r.Retain && !r.mark.Retain &&
-		(!r.mark.Shared || r.mark.Holds() && !r.sharedWithOthers())
+	awaited := r.awaits(live)
 	if live != nil && r.mark.Shared {
 		var err error
 		if live, err = e.release(ctx, r, live, awaited); err != nil {

@@ -22,6 +22,11 @@ type request struct {
 	problem *Problem
 }
 
+func (r request) irreversible() bool {
+	after, _ := stripped(r.live, r.strip)
+	return r.problem == nil && (r.permit != nil || len(after.Finalizers) < len(r.live.Finalizers))
+}
+
 // requests gathers them by object. Those for an object that does not exist are left out.
 func (o *observer) requests(ctx context.Context, result abi.Result) (requests []request, _ error) {
 	index := map[inventory.Key]int{}

@@ -72,8 +72,7 @@ func TestTheLastHolderDeletes(t *testing.T) {
 		f.settles(engine.Deleted)
 		f.holds("a=1")
 		f.equal("holders", holders(f.live(a)), []string{claimPrefix + "second"})
-		f.equal("retry", late.Run(ctx, f.server).Retry, true)
-		f.is(f.settle(second), engine.Deleted)
+		f.is(late.Run(ctx, f.server), engine.Deleted)
 		f.holds("")
 	}
 }

@@ -28,7 +28,7 @@ func (e *execution) report(ctx context.Context) {
 	found := summarize(e.problems)
 	// No event tells of a target that answers again, or of a permission that is given.
 	e.outcome.Retry = e.outcome.Retry || slices.ContainsFunc(e.problems, func(p *Problem) bool {
-		return p != nil && (p.Reason == ReasonUnreachable || p.Reason == ReasonForbidden)
+		return p != nil && (p.Reason == ReasonUnreachable || p.Reason == ReasonForbidden || p.Reason == ReasonUnconfirmed)
 	})
 	problem := e.verdict(found)
 	e.outcome.Problem = problem

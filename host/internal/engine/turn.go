@@ -31,6 +31,7 @@ func (o *observer) takeTurn() error {
 	if o.Turns == nil || o.turn.lock != nil {
 		return nil
 	}
+	clear(o.confirmed) // they lack what others have placed since
 	lock := o.Turns.of(o.Plugin.Places[0])
 	select {
 	case lock <- struct{}{}:

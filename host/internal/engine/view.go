@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
@@ -28,6 +29,7 @@ type view struct {
 	// observed holds the objects, and the kinds, that the plugin has looked at.
 	observed map[inventory.Key]bool
 	allowed  map[policy.Access]*Problem
+	evidence []reading
 	// blind is the first read that failed.
 	blind *Problem
 }
@@ -38,6 +40,9 @@ type seenKey struct {
 }
 
 func newView(reader Reader, in Input, known lessons) *view {
+	if known.confirmed == nil {
+		known.confirmed = answers{}
+	}
 	return &view{
 		scope: newScope(in), lessons: known, reader: reader, judge: &judge{decisions: map[Decision]int{}}, turn: new(turn),
 		seen: map[seenKey]*object.Object{}, observed: map[inventory.Key]bool{}, allowed: map[policy.Access]*Problem{},
@@ -66,13 +71,20 @@ func (v *view) admit(ctx context.Context, verb plugin.Verb, ref abi.Ref, named b
 		if err := v.access(ctx, access, ref); err != nil {
 			// A rule that let the target through for its anchor's sake no longer can.
 			if v.anchorGone(ctx, t.Anchor) {
-				return ref, ErrGone
+				return ref, errGivenUp
 			}
 			return ref, err
 		}
 	}
 	namespaced, err := v.reader.Namespaced(ctx, v.world(ref))
 	switch {
+	case absent(err):
+		nothing := reading{Ref: v.world(ref)}
+		if !named {
+			nothing.Name = ""
+		}
+		v.evidence = append(v.evidence, nothing)
+		return ref, err
 	case err != nil:
 		return ref, v.unread(ctx, ref, err)
 	case !namespaced:
@@ -115,6 +127,15 @@ func (v *view) access(ctx context.Context, access policy.Access, ref abi.Ref) er
 // absent reports whether an error says that there is no such object.
 func absent(err error) bool { return errors.Is(err, ErrNotServed) || errors.Is(err, ErrGone) }
 
+// errGivenUp is for a target that does not answer, and counts as gone all the same.
+var errGivenUp = fmt.Errorf("%w", ErrGone)
+
+// unserved reports whether a read failed for its version alone.
+func unserved(err error) bool {
+	problem, _ := errors.AsType[*Problem](err)
+	return problem != nil && problem.Reason == ReasonNotServed
+}
+
 // unread sorts out a Reader's error: the target is gone if its anchor is, or if
 // a parent on its way out has given up on it. Otherwise the truth is not known.
 func (v *view) unread(ctx context.Context, ref abi.Ref, err error) error {
@@ -122,7 +143,9 @@ func (v *view) unread(ctx context.Context, ref abi.Ref, err error) error {
 	case absent(err):
 		return err
 	case v.anchorGone(ctx, ref.Target.Anchor), v.Parent.Deleting() && Abandons(v.Parent, ref.Target):
-		return ErrGone
+		return errGivenUp
+	case errors.Is(err, ErrVersion):
+		return waiting(ReasonNotServed, "%s cannot be read, since its kind exists and is not served as %s", ref, ref.APIVersion)
 	case apierrors.IsForbidden(err):
 		return stalled(ReasonForbidden, "the host may not read %s: %v", ref, err)
 	}
@@ -140,6 +163,21 @@ func (v *view) anchorGone(ctx context.Context, anchor abi.Anchor) bool {
 	return gone(v.reader.Get(ctx, v.world(ref))) && gone(v.reader.Confirm(ctx, v.world(ref)))
 }
 
+// fetch is the one way to the cache, so that each answer is in evidence. The server's own come first.
+func (v *view) fetch(ctx context.Context, ref abi.Ref, filter *object.Filter) (_ []*object.Object, err error) {
+	r, known := reading{Ref: v.world(ref), filter: filter}, false
+	if len(v.confirmed) > 0 {
+		r.objects, known = v.confirmed[r.question()]
+	}
+	if !known {
+		r.objects, err = r.ask(ctx, v.reader, false)
+	}
+	if err == nil || absent(err) {
+		v.evidence = append(v.evidence, r)
+	}
+	return r.objects, err
+}
+
 // get reads an admitted Ref, once in a pass.
 func (v *view) get(ctx context.Context, ref abi.Ref) (*object.Object, error) {
 	key := seenKey{inventory.KeyOf(ref), ref.APIVersion}
@@ -149,12 +187,12 @@ func (v *view) get(ctx context.Context, ref abi.Ref) (*object.Object, error) {
 	if live, ok := v.seen[key]; ok {
 		return live, nil
 	}
-	live, err := v.reader.Get(ctx, v.world(ref))
+	found, err := v.fetch(ctx, ref, nil)
 	if err != nil {
 		return nil, v.unread(ctx, ref, err)
 	}
-	v.seen[key] = live
-	return live, nil
+	v.seen[key] = cmp.Or(found...)
+	return v.seen[key], nil
 }
 
 // read is a read on the plugin's behalf. An object that cannot exist is nil.
@@ -184,7 +222,7 @@ func (v *view) list(ctx context.Context, list abi.List) (abi.Ref, []*object.Obje
 	}
 	var objects []*object.Object
 	if err == nil {
-		if objects, err = v.reader.List(ctx, v.world(ref), filter); err != nil {
+		if objects, err = v.fetch(ctx, ref, filter); err != nil {
 			err = v.unread(ctx, ref, err)
 		}
 	}

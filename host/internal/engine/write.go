@@ -34,6 +34,10 @@ type write struct {
 	// drift is the field that someone else changed, if that is all that differs.
 	drift    string
 	adopting bool
+	// evicted, if it differs from live, is the adopted object without the former operator's hold.
+	evicted *object.Object
+	// former is the claim that this parent has on the object, if that is not the one declared.
+	former abi.Holder
 	// gone says that the target no longer exists.
 	gone   bool
 	secret *secretPlan
@@ -42,19 +46,23 @@ type write struct {
 	permit    *permit
 }
 
-func (w *write) holds() bool { return w.Holder != abi.Holder{} }
+func (w write) holds() bool { return w.Holder != abi.Holder{} }
 
 // unrecorded is an object that is only made sure of: it gets no mark and no entry.
-func (w *write) unrecorded() bool { return w.Create == abi.CreateOnce && w.Retain && !w.holds() }
+func (w write) unrecorded() bool { return w.Create == abi.CreateOnce && w.Retain && !w.holds() }
 
 // guest is a write of some fields to someone else's object.
-func (w *write) guest() bool { return w.Create == abi.CreateNever && !w.holds() }
+func (w write) guest() bool { return w.Create == abi.CreateNever && !w.holds() }
 
 // pending is a write that will be sent once its wave is reached.
-func (w *write) pending() bool { return w.needed && w.problem == nil }
+func (w write) pending() bool { return w.needed && w.problem == nil }
+
+func (w write) irreversible() bool {
+	return w.pending() && (w.immutable != "" || w.evicted != nil || w.former != abi.Holder{})
+}
 
 // recreatable leaves out a shared object, whose holders' finalizers would keep it for ever.
-func (w *write) recreatable() bool {
+func (w write) recreatable() bool {
 	return w.Recreate && w.ours && w.Create != abi.CreateNever && (!w.holds() || w.Holder.Label)
 }
 
@@ -144,7 +152,10 @@ func (o *observer) compare(ctx context.Context, w *write) (err error) {
 	if w.live, err = o.get(ctx, w.Ref); err != nil {
 		return err
 	}
-	_, w.ours = o.owner.MarkOn(w.live)
+	var mark inventory.Mark
+	if mark, w.ours = o.owner.MarkOn(w.live); w.ours && mark.Holder != w.Holder {
+		w.former = mark.Holder
+	}
 	if w.live != nil && w.unrecorded() {
 		return nil
 	}
@@ -193,7 +204,7 @@ func (s *scope) claimable(w *write) error {
 	case owner != "":
 		return stalled(ReasonConflict, "%s belongs to %s: use another name, or delete that first", w.Ref, owner)
 	case w.Adopt || control(s.Parent, AdoptKey) != "":
-		w.adopting = true
+		w.adopting, w.evicted = true, s.evict(w)
 		return nil
 	}
 	return stalled(ReasonConflict, "%s exists and was not made for this %s: delete it, or take it over with the annotation %s: \"true\"",
@@ -201,7 +212,7 @@ func (s *scope) claimable(w *write) error {
 }
 
 // standing is a claim that is already on the object.
-func (w *write) standing() bool {
+func (w write) standing() bool {
 	return w.holds() && slices.Contains(inventory.Holders(w.live, w.Holder), w.Holder.Prefix+w.Holder.Name)
 }
 

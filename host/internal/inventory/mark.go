@@ -28,6 +28,16 @@ func IsRecord(key string) bool {
 	return key == OwnerKey || strings.HasPrefix(key, AppliedKey) || strings.HasPrefix(key, SharePrefix) || strings.HasPrefix(key, Prefix)
 }
 
+// HasAny reports whether an object has an inventory of any plugin.
+func HasAny(o *object.Object) bool {
+	for key := range o.Annotations {
+		if strings.HasPrefix(key, Prefix) {
+			return true
+		}
+	}
+	return false
+}
+
 // Owner is a parent as its plugin's marks name it. It has no UID, so a parent
 // that is restored or made again gets its objects back.
 type Owner struct {

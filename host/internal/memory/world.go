@@ -132,6 +132,11 @@ func (w *World) Confirm(ctx context.Context, ref abi.Ref) (*object.Object, error
 	return w.Get(ctx, ref)
 }
 
+// ConfirmList is List.
+func (w *World) ConfirmList(ctx context.Context, ref abi.Ref, filter *object.Filter) ([]*object.Object, error) {
+	return w.List(ctx, ref, filter)
+}
+
 // List returns the objects that pass the filter.
 func (w *World) List(_ context.Context, ref abi.Ref, filter *object.Filter) (objects []*object.Object, _ error) {
 	w.mu.Lock()

@@ -16,6 +16,22 @@ import (
 type Filter struct {
 	list     abi.List
 	selector labels.Selector
+	// test, if set, is a further condition, which name tells from others.
+	test func(*Object) bool
+	name string
+}
+
+// Where returns a Filter that tests an object's kind, namespace and name. Filters with one name must be equal.
+func Where(name string, test func(*Object) bool) *Filter {
+	return &Filter{selector: labels.Everything(), test: test, name: name}
+}
+
+// String is equal for Filters that are.
+func (f *Filter) String() string {
+	if f == nil {
+		return ""
+	}
+	return f.name + string(Encode(f.list))
 }
 
 // NewFilter compiles the filters of a list.
@@ -42,7 +58,7 @@ func NewFilter(list abi.List) (*Filter, error) {
 			return nil, fmt.Errorf("field %q: Secrets are filtered by their metadata only", path)
 		}
 	}
-	return &Filter{list, selector}, nil
+	return &Filter{list: list, selector: selector}, nil
 }
 
 // MatchesMeta is Matches as far as the metadata can tell.
@@ -54,6 +70,7 @@ func (f *Filter) MatchesMeta(o *Object) bool {
 	switch name, byName := l.Fields["metadata.name"]; {
 	case byName && o.Name != name,
 		len(l.UIDs) > 0 && !slices.Contains(l.UIDs, o.UID),
+		f.test != nil && !f.test(o),
 		l.Finalizer != "" && !slices.Contains(o.Finalizers, l.Finalizer):
 		return false
 	case l.Vacancy.Limit > 0:

@@ -7,6 +7,7 @@ import (
 	"encoding/base64"
 	"fmt"
 	"maps"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -21,6 +22,9 @@ import (
 // ManagerPrefix starts the name of each of Tenon's field managers.
 const ManagerPrefix = "tenon/"
 
+// Orphan is the finalizer by which "kubectl delete --cascade=orphan" shows, until the garbage collector takes it off.
+const Orphan = "orphan"
+
 // lastApplied repeats a whole object, a Secret's values included.
 const lastApplied = "kubectl.kubernetes.io/last-applied-configuration"
 
@@ -31,6 +35,8 @@ type Object struct {
 	Meta       `json:"metadata"`
 	// Body is a JSON object of the other top-level fields.
 	Body jsontext.Value `json:",embed"` //nolint:staticcheck // the codec knows this option
+	// Orphaned says that an earlier version had the finalizer Orphan.
+	Orphaned bool `json:"-"`
 }
 
 // Meta is the part of an object's metadata that Tenon uses.
@@ -115,6 +121,21 @@ func (o *Object) Ref(on abi.Target) abi.Ref {
 
 // Deleting reports whether the object's deletion has begun.
 func (o *Object) Deleting() bool { return o.DeletionTimestamp != "" }
+
+// Orphans reports whether the object was deleted with the wish that its dependents stay.
+func (o *Object) Orphans() bool {
+	return o.Deleting() && (o.Orphaned || slices.Contains(o.Finalizers, Orphan))
+}
+
+// Controlled reports whether an owner reference names the object's controller.
+func (o *Object) Controlled() bool {
+	return slices.ContainsFunc(o.OwnerReferences, func(owner jsontext.Value) bool { return gjson.GetBytes(owner, "controller").Bool() })
+}
+
+// Same reports whether two objects, which may be nil, are one version of one object.
+func Same(a, b *Object) bool {
+	return a == b || a != nil && b != nil && a.UID == b.UID && a.ResourceVersion == b.ResourceVersion
+}
 
 // Version is the resourceVersion as a number. Versions of one kind are ordered.
 func (o *Object) Version() uint64 {

@@ -88,6 +88,11 @@ func (o overlay) List(ctx context.Context, ref abi.Ref, filter *object.Filter) (
 	return objects, err
 }
 
+// ConfirmList is List, since a preview's caches are new and its deletes are not real.
+func (o overlay) ConfirmList(ctx context.Context, ref abi.Ref, filter *object.Filter) ([]*object.Object, error) {
+	return o.List(ctx, ref, filter)
+}
+
 // touch copies an object into memory, and reports whether that was its first write.
 func (o overlay) touch(ctx context.Context, ref abi.Ref) (first bool, _ error) {
 	if o.touched(ref) {

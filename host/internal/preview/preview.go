@@ -4,6 +4,7 @@ package preview
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -107,7 +108,7 @@ func (p *Preview) runAll(ctx context.Context, rollout controller.Rollout, source
 	addresses, err := p.addresses(ctx, rollout, source)
 	if err != nil {
 		// A plugin whose home is down, or not there yet, disturbs no other.
-		if source.Home.Host {
+		if source.Home.Host && !errors.Is(err, engine.ErrVersion) {
 			return "", err
 		}
 		p.warn(fmt.Sprintf("plugin %q is left out: %v", rollout.Stable.Name, err))

@@ -7,7 +7,6 @@ import (
 	"net/http"
 	"net/url"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -73,8 +72,8 @@ func (d *Direct) locate(ctx context.Context, ref abi.Ref) (*cluster, resource, k
 	id := heldKind{where.cluster, kindKey{ref.APIVersion, ref.Kind}}
 	r, known := d.resources[id]
 	if !known {
-		if r, err = where.discover(ctx, id.kindKey); errors.Is(err, engine.ErrNotServed) && ref.Group() != "" {
-			r, err = where.anyVersion(ctx, where.logical, ref)
+		if r, err = where.inVersion(ctx, id.kindKey); errors.Is(err, engine.ErrNotServed) {
+			r, err = where.anyVersion(ctx, where.logical, id.kindKey)
 		}
 		if err == nil {
 			d.resources[id] = r
@@ -168,26 +167,11 @@ func (d *Direct) Scan(ctx context.Context, of Kind, namespace string, found func
 	if of.Endpoint == "" { // a list of all workspaces takes no namespace
 		scope.namespace = namespace
 	}
-	path := resource{apiVersion: of.APIVersion, plural: of.plural, namespaced: of.Namespaced}.path(scope)
 	k := &kind{cluster: c}
-	for query := (url.Values{"limit": {strconv.Itoa(pageSize)}}); ; {
-		body, err := c.do(ctx, request{
-			method: http.MethodGet, path: path, query: query, accept: "application/json;as=PartialObjectMetadataList;g=meta.k8s.io;v=v1,application/json",
-		})
-		if err != nil {
-			return err
+	_, err = c.scan(ctx, resource{kindKey: kindKey{of.APIVersion, of.Kind}, plural: of.plural, namespaced: of.Namespaced}.path(scope), func(o *object.Object) {
+		if o.APIVersion, o.Kind, o.Body = of.APIVersion, of.Kind, nil; namespace == "" || !of.Namespaced || o.Namespace == namespace {
+			found(k.address(k.keyOf(o)), o.Trim())
 		}
-		for _, item := range gjson.GetBytes(body, "items.#.metadata").Array() {
-			o := &object.Object{APIVersion: of.APIVersion, Kind: of.Kind}
-			if json.Unmarshal([]byte(item.Raw), &o.Meta) != nil {
-				return errNotJSON
-			}
-			if namespace == "" || !of.Namespaced || o.Namespace == namespace {
-				found(k.address(k.keyOf(o)), o.Trim())
-			}
-		}
-		if query.Set("continue", gjson.GetBytes(body, "metadata.continue").Str); query.Get("continue") == "" {
-			return nil
-		}
-	}
+	})
+	return err
 }

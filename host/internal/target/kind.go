@@ -33,6 +33,10 @@ type kind struct {
 	// in the cache and have yet to come from the watch.
 	ahead map[key][]uint64
 	gone  map[key]string
+	// relist ends the watch, so that the kind is listed again.
+	relist context.CancelFunc
+	// censuses holds those that are under way or recent, by scope.
+	censuses map[key]*census
 
 	byName    map[key][]*Subscriber
 	lists     map[listing]struct{}
@@ -70,7 +74,7 @@ func (e entry) passes(filter *object.Filter) bool {
 func newKind(c *cluster, id kindKey) *kind {
 	k := &kind{
 		kindKey: id, cluster: c, kicked: make(chan struct{}, 1), attempt: make(chan struct{}),
-		objects: map[key]entry{}, ahead: map[key][]uint64{}, gone: map[key]string{},
+		objects: map[key]entry{}, ahead: map[key][]uint64{}, gone: map[key]string{}, relist: func() {}, censuses: map[key]*census{},
 		byName: map[key][]*Subscriber{}, lists: map[listing]struct{}{}, listeners: map[*Follower]func(key){},
 	}
 	var ctx context.Context
@@ -96,8 +100,13 @@ func (k *kind) watched(at key, o *object.Object) entry {
 	if !k.metadataOnly() && (used || len(o.Body) < largeBody) {
 		return entry{o.Trim(), false}
 	}
+	return entry{stubOf(o), true}
+}
+
+// stubOf cuts down an object that is not yet shared.
+func stubOf(o *object.Object) *object.Object {
 	o.Annotations, o.ManagedFields, o.OwnerReferences, o.Body = nil, nil, nil, nil
-	return entry{o, true}
+	return o
 }
 
 // observe takes an event from the watch.
@@ -106,6 +115,12 @@ func (k *kind) observe(o *object.Object, deleted bool) {
 	defer k.mu.Unlock()
 	at, version := k.keyOf(o), o.Version()
 	k.version = version
+	if old := k.objects[at]; o.Orphans() && old.Object != nil && old.UID == o.UID && !old.Orphaned {
+		// The cache may be ahead of this event, and the signal already gone from it.
+		old.Object = new(*old.Object)
+		old.Orphaned = true
+		k.objects[at] = old
+	}
 	known := slices.Contains(k.ahead[at], version) && !deleted
 	if k.ahead[at] = slices.DeleteFunc(k.ahead[at], func(v uint64) bool { return v <= version }); len(k.ahead[at]) == 0 {
 		delete(k.ahead, at)
@@ -126,14 +141,18 @@ func (k *kind) observe(o *object.Object, deleted bool) {
 	}
 }
 
-// learn takes an object from an answer, so that the next pass sees it even if the watch lags.
-func (k *kind) learn(at key, o *object.Object) {
+// learn takes an object from an answer, so that the next pass sees it even if
+// the watch lags. It leaves to the watch that someone else has deleted a
+// parent, since only the watch shows whether that was to orphan its objects.
+func (k *kind) learn(at key, o *object.Object, deletedByUs bool) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	switch old, version := k.objects[at], o.Version(); {
 	case old.stub && old.ResourceVersion == o.ResourceVersion:
+		o.Orphaned = old.Orphaned
 		k.objects[at] = entry{o, false}
 	case version <= k.version, old.Object != nil && version <= old.Version(), k.gone[at] == o.UID:
+	case o.Deleting() && !deletedByUs && (old.Object == nil || old.UID != o.UID || !old.Deleting()) && inventory.HasAny(o):
 	default:
 		k.ahead[at] = append(k.ahead[at], version)
 		k.store(at, entry{o, false})
@@ -157,6 +176,7 @@ func (k *kind) store(at key, next entry) {
 		k.notify(at, old, next, 0)
 		return
 	}
+	next.Orphaned = old.Object != nil && old.UID == next.UID && old.Orphans()
 	k.objects[at] = next
 	k.notify(at, old, next, next.Version())
 }
@@ -203,7 +223,7 @@ func (k *kind) replace(listed map[key]entry, version uint64, r resource) {
 		}
 	}
 	for at, next := range listed {
-		if old := k.objects[at]; k.ahead[at] == nil && (old.Object == nil || old.ResourceVersion != next.ResourceVersion) {
+		if k.ahead[at] == nil && !object.Same(k.objects[at].Object, next.Object) {
 			k.store(at, next)
 		}
 	}
@@ -215,6 +235,7 @@ func (k *kind) beginList() {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	clear(k.ahead)
+	clear(k.gone)
 }
 
 // settle ends an attempt, and wakes all who depend on the kind if its state has

@@ -2,14 +2,10 @@ package target
 
 import (
 	"context"
-	"errors"
 	"net/http"
-	"strings"
 
-	"github.com/tidwall/gjson"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
-	"github.com/tenon/tenon/host/internal/engine"
 	"github.com/tenon/tenon/host/internal/object"
 	"github.com/tenon/tenon/sdk/abi"
 )
@@ -85,26 +81,36 @@ func (s *Session) Get(ctx context.Context, ref abi.Ref) (*object.Object, error) 
 }
 
 // List reads from the cache.
-func (s *Session) List(ctx context.Context, ref abi.Ref, filter *object.Filter) (objects []*object.Object, _ error) {
+func (s *Session) List(ctx context.Context, ref abi.Ref, filter *object.Filter) ([]*object.Object, error) {
 	ref.Name = ""
 	l, err := s.locate(ctx, ref)
 	if err != nil {
 		return nil, err
 	}
-	var stubs []key
+	return s.collect(ctx, l, filter, nil)
+}
+
+// collect lists a scope from the cache. It fetches the stubs, and the objects on which a census, if given, disagrees.
+func (s *Session) collect(ctx context.Context, l located, filter *object.Filter, counted map[key]*object.Object) (objects []*object.Object, _ error) {
+	fetched := map[key]bool{}
 	l.mu.Lock()
 	s.subscribe(dependency{l.kind, l.at, true, filter})
+	for at, o := range counted {
+		if o != nil && filter.MatchesMeta(o) && !object.Same(o, l.objects[at].Object) {
+			fetched[at] = true
+		}
+	}
 	for at, cached := range l.objects {
 		switch {
 		case !l.at.holds(at) || !cached.passes(filter):
-		case cached.stub:
-			stubs = append(stubs, at)
+		case cached.stub || counted != nil && !object.Same(counted[at], cached.Object):
+			fetched[at] = true
 		default:
 			objects = append(objects, cached.Object)
 		}
 	}
 	l.mu.Unlock()
-	for _, l.at = range stubs {
+	for l.at = range fetched {
 		live, err := s.refresh(ctx, l)
 		if err != nil {
 			return nil, err
@@ -120,27 +126,38 @@ func (s *Session) List(ctx context.Context, ref abi.Ref, filter *object.Filter) 
 // refresh reads an object from the server, and brings the cache up to date.
 func (s *Session) refresh(ctx context.Context, l located) (*object.Object, error) {
 	l.mu.Lock()
-	before := l.objects[l.at]
+	before, position, gone := l.objects[l.at], l.version, l.gone[l.at]
 	l.mu.Unlock()
 	live, err := s.fetch(ctx, l.cluster, l.served, l.at)
 	switch {
+	case err != nil:
+		return nil, err
 	case live != nil:
-		l.learn(l.at, live)
-	case err == nil && before.Object != nil:
+		l.learn(l.at, live, false)
+	case before.Object != nil:
 		l.forget(l.at, before.UID)
 	}
-	return live, err
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	for _, c := range l.censuses {
+		c.correct(l.at, live)
+	}
+	// No event will bring a version that the cache has passed. The server has gone back, as when etcd is restored.
+	if live != nil && !object.Same(live, before.Object) &&
+		(live.Version() <= position || before.Object != nil && live.Version() < before.Version() || live.UID == gone) {
+		l.relist()
+	}
+	return live, nil
 }
 
 func (s *Session) fetch(ctx context.Context, c *cluster, r resource, at key) (*object.Object, error) {
 	s.waitingFor(c)
 	body, err := c.do(ctx, request{method: http.MethodGet, path: r.path(at)})
-	status, _ := errors.AsType[*apierrors.StatusError](err)
 	switch {
-	case apierrors.IsNotFound(err) && status.ErrStatus.Kind == "Status":
-		return nil, nil
+	case pathMissing(err):
+		return nil, c.whyMissing(ctx, r.kindKey)
 	case apierrors.IsNotFound(err):
-		return nil, c.notServed(ctx)
+		return nil, nil
 	case err != nil:
 		return nil, err
 	}
@@ -153,40 +170,4 @@ func decode(body []byte) (*object.Object, error) {
 		return nil, errNotJSON // the decoder's error could quote a Secret
 	}
 	return o, nil
-}
-
-// Confirm reads from the server, in whichever version of the kind it serves.
-func (s *Session) Confirm(ctx context.Context, ref abi.Ref) (*object.Object, error) {
-	l, err := s.locate(ctx, ref)
-	if err == nil {
-		return s.refresh(ctx, l)
-	}
-	if !errors.Is(err, engine.ErrNotServed) || ref.Group() == "" {
-		return nil, err
-	}
-	s.waitingFor(l.cluster)
-	r, err := l.cluster.anyVersion(ctx, l.at.logical, ref)
-	if err != nil {
-		return nil, err
-	}
-	return s.fetch(ctx, l.cluster, r, l.at)
-}
-
-// anyVersion finds a version of a Ref's group that has its kind.
-func (c *cluster) anyVersion(ctx context.Context, logical string, ref abi.Ref) (resource, error) {
-	body, err := c.do(ctx, request{method: http.MethodGet, path: prefix(logical) + "/apis/" + ref.Group()})
-	if apierrors.IsNotFound(err) {
-		return resource{}, c.notServed(ctx)
-	} else if err != nil {
-		return resource{}, err
-	}
-	for _, version := range gjson.GetBytes(body, "versions.#.groupVersion").Array() {
-		if ref.APIVersion = version.Str; object.Validate(ref, true) != nil || !strings.Contains(version.Str, "/") {
-			return resource{}, errNotJSON
-		}
-		if r, err := c.discover(ctx, kindKey{ref.APIVersion, ref.Kind}); !errors.Is(err, engine.ErrNotServed) {
-			return r, err
-		}
-	}
-	return resource{}, engine.ErrNotServed
 }

@@ -64,12 +64,11 @@ func (s *Session) remember(t abi.Target, found place) {
 // 403 for one that is absent, so only its parent can tell. Where the parent
 // cannot be read, the workspace is tried as it is, and is never gone.
 func (s *Session) workspace(ctx context.Context, t abi.Target) (uid string, err error) {
-	parent, name := logicalcluster.NewPath(t.Path).Split()
-	if parent.Empty() {
+	ref := workspaceOf(t)
+	if ref.Target.Path == "" {
 		return "", nil
 	}
-	t.Path = parent.String()
-	live, err := s.Get(ctx, abi.Ref{Target: t, APIVersion: tenancy.SchemeGroupVersion.String(), Kind: "Workspace", Name: name})
+	live, err := s.Get(ctx, ref)
 	switch {
 	case errors.Is(err, engine.ErrGone) || err == nil && live == nil:
 		return "", engine.ErrGone
@@ -79,6 +78,13 @@ func (s *Session) workspace(ctx context.Context, t abi.Target) (uid string, err 
 		return "", errors.New("kcp has not yet scheduled the workspace")
 	}
 	return live.UID, nil
+}
+
+// workspaceOf names the Workspace at a target's path, in the workspace above it.
+func workspaceOf(t abi.Target) abi.Ref {
+	parent, name := logicalcluster.NewPath(t.Path).Split()
+	t.Path = parent.String()
+	return abi.Ref{Target: t, APIVersion: tenancy.SchemeGroupVersion.String(), Kind: "Workspace", Name: name}
 }
 
 func (s *Session) connect(ctx context.Context, t abi.Target, key clusterKey) (*cluster, error) {

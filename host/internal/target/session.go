@@ -3,6 +3,7 @@ package target
 import (
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/tenon/tenon/host/internal/object"
 	"github.com/tenon/tenon/sdk/abi"
@@ -76,6 +77,9 @@ func (s *Subscriber) drop(d dependency) {
 type Options struct {
 	// Identity is the user to act as on the hosting cluster, if not the host's own.
 	Identity string
+	// Since is when the cause of the pass was known, and by default when the Session
+	// begins. A list that the server gave after that may confirm what the pass read.
+	Since time.Time
 	// Waiting, if set, is called before each wait for another cluster.
 	Waiting func()
 	// Writing, if set, is called with the verb before each write, and may stop it.
@@ -96,6 +100,8 @@ type Session struct {
 	clusters []*cluster
 	kinds    map[heldKind]*kind
 	written  map[change]bool
+	// confirmed counts the objects of each kind that were confirmed.
+	confirmed map[*kind]int
 }
 
 type heldKind struct {
@@ -107,6 +113,9 @@ type heldKind struct {
 func (w *World) Begin(subscriber *Subscriber, options Options) *Session {
 	if subscriber == nil {
 		subscriber = NewSubscriber(nil)
+	}
+	if options.Since.IsZero() {
+		options.Since = time.Now()
 	}
 	subscriber.mu.Lock()
 	subscriber.inSession = true

@@ -13,7 +13,6 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	kcpapis "github.com/kcp-dev/kcp/sdk/apis/apis/v1alpha2"
-	"github.com/tidwall/gjson"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
 
 	"github.com/tenon/tenon/host/internal/engine"
@@ -40,7 +39,8 @@ var (
 
 // resource is how a kind is served.
 type resource struct {
-	apiVersion, plural    string
+	kindKey
+	plural                string
 	namespaced, hasStatus bool
 }
 
@@ -78,49 +78,6 @@ func (c *cluster) everything() key {
 	return key{}
 }
 
-func (c *cluster) discover(ctx context.Context, id kindKey) (resource, error) {
-	body, err := c.do(ctx, request{method: http.MethodGet, path: prefix(c.everything().logical) + groupPath(id.apiVersion)})
-	switch {
-	case apierrors.IsNotFound(err):
-		return resource{}, c.notServed(ctx)
-	case apierrors.IsForbidden(err) && c.inKCP:
-		return resource{}, errNoWorkspaceAccess
-	case err != nil:
-		return resource{}, err
-	case gjson.GetBytes(body, "kind").Str != "APIResourceList":
-		return resource{}, errNotJSON
-	}
-	resources, served := gjson.GetBytes(body, "resources").Array(), resource{apiVersion: id.apiVersion}
-	for _, r := range resources {
-		if name := r.Get("name").Str; r.Get("kind").Str == id.name && !strings.Contains(name, "/") {
-			served.plural, served.namespaced = name, r.Get("namespaced").Bool()
-		}
-	}
-	if served.plural == "" {
-		return served, engine.ErrNotServed
-	}
-	for _, r := range resources {
-		served.hasStatus = served.hasStatus || r.Get("name").Str == served.plural+"/status"
-	}
-	return served, nil
-}
-
-// notServed makes sure that a 404 came from the API server. A proxy in front of
-// one that is down may send it too, and "not served" counts as "deleted".
-func (c *cluster) notServed(ctx context.Context) error {
-	if c.endpoint != "" {
-		return engine.ErrNotServed
-	}
-	body, err := c.do(ctx, request{method: http.MethodGet, path: "/api"})
-	switch {
-	case apierrors.IsNotFound(err) || err == nil && !gjson.GetBytes(body, "versions").Exists():
-		return errNotJSON
-	case err != nil:
-		return err
-	}
-	return engine.ErrNotServed
-}
-
 // run lists and watches until ctx ends.
 func (k *kind) run(ctx context.Context) {
 	c, synced := k.cluster, false
@@ -139,7 +96,7 @@ func (k *kind) run(ctx context.Context) {
 			}
 		}
 		// One failure is no news. Nor is an outage of the hosting cluster: no status could say so.
-		missing := errors.Is(err, engine.ErrNotServed)
+		missing := unserved(err)
 		if err != nil && (!synced || failures > 0 && (c.credentials.remote() || missing || apierrors.IsForbidden(err))) {
 			k.mu.Lock()
 			k.settle(err)
@@ -197,10 +154,14 @@ func (k *kind) accept(as string) string {
 	if !k.metadataOnly() {
 		return ""
 	}
-	return "application/json;as=" + as + ";g=meta.k8s.io;v=v1,application/json"
+	return metadataAs(as)
 }
 
-// list fills the cache. It uses plain pages: watch-list does not complete on kcp.
+func metadataAs(kind string) string {
+	return "application/json;as=" + kind + ";g=meta.k8s.io;v=v1,application/json"
+}
+
+// list fills the cache.
 func (k *kind) list(ctx context.Context) (r resource, version string, err error) {
 	c := k.cluster
 	if r, err = c.discover(ctx, k.kindKey); err != nil {
@@ -208,14 +169,32 @@ func (k *kind) list(ctx context.Context) (r resource, version string, err error)
 	}
 	k.beginList()
 	listed := map[key]entry{}
-	query := url.Values{"limit": {strconv.Itoa(pageSize)}}
-	for {
-		body, err := c.do(ctx, request{method: http.MethodGet, path: r.path(c.everything()), query: query, accept: k.accept("PartialObjectMetadataList")})
-		if apierrors.IsNotFound(err) {
-			err = c.notServed(ctx)
-		}
+	version, err = c.pages(ctx, r.path(c.everything()), k.accept("PartialObjectMetadataList"), func(o *object.Object) {
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		at := k.keyOf(o)
+		listed[at] = k.watched(at, o)
+	})
+	if apierrors.IsNotFound(err) && c.endpoint != "" {
+		err = engine.ErrNotServed // a virtual workspace answers so until a consumer's objects reach it
+	} else if apierrors.IsNotFound(err) {
+		err = c.whyMissing(ctx, k.kindKey)
+	}
+	if err != nil {
+		return r, "", err
+	}
+	number, _ := strconv.ParseUint(version, 10, 64) // without an order, the cache goes by the watch alone
+	k.replace(listed, number, r)
+	return r, version, nil
+}
+
+// pages calls found for each object of a list, and returns the list's version.
+// It uses plain pages: watch-list does not complete on kcp.
+func (c *cluster) pages(ctx context.Context, path, accept string, found func(*object.Object)) (version string, _ error) {
+	for query := (url.Values{"limit": {strconv.Itoa(pageSize)}}); ; {
+		body, err := c.do(ctx, request{method: http.MethodGet, path: path, query: query, accept: accept})
 		if err != nil {
-			return r, "", err
+			return "", err
 		}
 		var page struct {
 			Metadata struct {
@@ -225,30 +204,38 @@ func (k *kind) list(ctx context.Context) (r resource, version string, err error)
 			Items []object.Object `json:"items"`
 		}
 		if json.Unmarshal(body, &page, fromServer) != nil {
-			return r, "", errNotJSON
+			return "", errNotJSON
 		}
-		k.mu.Lock()
 		for _, o := range page.Items {
-			at := k.keyOf(&o)
-			listed[at] = k.watched(at, &o)
+			found(&o)
 		}
-		k.mu.Unlock()
-		if version = page.Metadata.ResourceVersion; page.Metadata.Continue == "" {
-			number, _ := strconv.ParseUint(version, 10, 64) // without an order, the cache goes by the watch alone
-			k.replace(listed, number, r)
-			return r, version, nil
+		if page.Metadata.Continue == "" {
+			return page.Metadata.ResourceVersion, nil
 		}
 		query.Set("continue", page.Metadata.Continue)
 	}
 }
 
-// follow watches from a version until that fails.
+// scan is pages for the metadata alone.
+func (c *cluster) scan(ctx context.Context, path string, found func(*object.Object)) (version string, _ error) {
+	return c.pages(ctx, path, metadataAs("PartialObjectMetadataList"), found)
+}
+
+// follow watches from a version until that fails, or the cache is found to be wrong.
 func (k *kind) follow(ctx context.Context, r resource, version string) (err error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	k.mu.Lock()
+	k.relist = cancel
+	k.mu.Unlock()
 	for err == nil {
 		began, from := time.Now(), version
 		if version, err = k.stream(ctx, r, version); err == nil && version == from && time.Since(began) < time.Second {
 			err = errors.New("the server ends each watch at once")
 		}
+	}
+	if ctx.Err() != nil {
+		return nil
 	}
 	return err
 }

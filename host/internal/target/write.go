@@ -86,6 +86,8 @@ func (s *Session) write(ctx context.Context, l located, verb string, r request) 
 	body, err := s.send(ctx, l.cluster, verb, r)
 	if replaced(err) {
 		err = l.conflict()
+	} else if pathMissing(err) {
+		err = l.cluster.whyMissing(ctx, l.kindKey)
 	}
 	if apierrors.IsConflict(err) {
 		_, _ = s.refresh(ctx, l) // spares the next pass the same conflict; the watch does too, later
@@ -98,7 +100,7 @@ func (s *Session) write(ctx context.Context, l located, verb string, r request) 
 		return nil, err
 	}
 	s.own(change{l.kind, l.at, written.Version()})
-	l.learn(l.at, written)
+	l.learn(l.at, written, r.method == http.MethodDelete)
 	return written, nil
 }
 
@@ -148,7 +150,7 @@ func (s *Session) Event(ctx context.Context, on abi.Target, namespace string, ev
 	if err != nil {
 		return err
 	}
-	path := resource{apiVersion: "v1", plural: "events", namespaced: true}.path(key{namespace: namespace})
+	path := resource{kindKey: kindKey{"v1", "Event"}, plural: "events", namespaced: true}.path(key{namespace: namespace})
 	if _, err := s.send(ctx, c, "event", request{method: http.MethodPost, path: path, body: object.Encode(event)}); err != nil {
 		return fmt.Errorf("create an Event: %w", err)
 	}
