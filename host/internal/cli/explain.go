@@ -7,10 +7,12 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tenon/tenon/host/internal/explain"
+	"github.com/tenon/tenon/host/internal/lookup"
 )
 
 func newExplainCommand() *cobra.Command {
 	var f parentFlags
+	var search bool
 	format := choice{"tree", []string{"tree", "json", "mermaid"}}
 	cmd := &cobra.Command{
 		Use:   "explain KIND/NAME",
@@ -41,7 +43,13 @@ KIND is what kubectl takes. The exit code is 0 however the parent stands.`,
 			if err != nil {
 				return err
 			}
-			e := explain.Explain(ctx, finder, parent)
+			var strays map[string][]lookup.Stray
+			if search {
+				if strays, err = finder.Strays(ctx, []lookup.Parent{parent}); err != nil {
+					warning(cmd.ErrOrStderr(), err.Error())
+				}
+			}
+			e := explain.Explain(ctx, finder, parent, strays[parent.UID])
 			if err := ctx.Err(); err != nil {
 				return err
 			}
@@ -52,6 +60,7 @@ KIND is what kubectl takes. The exit code is 0 however the parent stands.`,
 	}
 	f.register(cmd, "`namespace` of the parent (default: the context's)")
 	f.registerHomes(cmd)
+	cmd.Flags().BoolVar(&search, "strays", true, "also list every kind, to find objects that have dropped off the parent's inventory")
 	format.register(cmd, "output", "o", "print a tree, JSON or a Mermaid flowchart")
 	return cmd
 }

@@ -117,7 +117,7 @@ func (f *parentFlags) finder(ctx context.Context, stderr io.Writer) (*lookup.Fin
 
 // finderFor looks in the homes that are configured, as well as on the hosting cluster.
 func (f *parentFlags) finderFor(l live, rollouts []controller.Rollout) *lookup.Finder {
-	finder := &lookup.Finder{Direct: l.Direct(), On: f.on}
+	finder := &lookup.Finder{Direct: l.Direct(), Connections: slices.Sorted(maps.Keys(l.config.Connections)), On: f.on}
 	for _, rollout := range rollouts {
 		if rollout.Stable.ConfigError == nil {
 			finder.Sources = slices.AppendSeq(finder.Sources, maps.Keys(rollout.Sources()))

@@ -12,6 +12,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tenon/tenon/host/internal/catalog"
+	"github.com/tenon/tenon/host/internal/engine"
 	"github.com/tenon/tenon/host/internal/loader"
 	"github.com/tenon/tenon/host/internal/manifest"
 	"github.com/tenon/tenon/host/internal/preview"
@@ -22,6 +23,7 @@ type planOptions struct {
 	files, only    []string
 	delete, record string
 	audit, objects bool
+	restoreWait    time.Duration
 }
 
 func newPlanCommand() *cobra.Command {
@@ -61,6 +63,7 @@ there is one, and 2 on an error.`,
 	flags.StringVar(&o.record, "record", "", "save what the parent's pass reads, without Secret values, as a case in this `file`")
 	flags.StringSliceVar(&o.only, "only", nil, "run only the plugins of the folder with these `names`")
 	flags.BoolVar(&o.objects, "plugin-objects", true, "also load the cluster's Plugin and Policy objects")
+	flags.DurationVar(&o.restoreWait, "restore-wait", engine.DefaultRestoreWait, restoreWaitUsage)
 	// The flags exist, so these cannot fail.
 	_ = cmd.MarkFlagFilename("filename", "yaml", "yml", "json")
 	_ = cmd.RegisterFlagCompletionFunc("delete", o.complete)
@@ -90,7 +93,7 @@ func (o *planOptions) run(cmd *cobra.Command, args []string) error {
 		return err
 	}
 	p := preview.New(l.World, time.Now().Truncate(time.Second))
-	p.Audit = o.audit
+	p.Audit, p.RestoreWait = o.audit, o.restoreWait
 	options := loader.Options{PluginDir: o.pluginsIfAny(), PolicyDir: o.policies, Only: o.only, Objects: o.objects, CacheDir: catalog.CacheDir()}
 	if err := p.Load(ctx, l.config, options, docs, l.namespace); err != nil {
 		return err

@@ -25,7 +25,9 @@ func newReleaseCommand() *cobra.Command {
 a parent that waited only for Tenon's finalizer then goes.
 
 The parent is left with the annotation tenon.dev/paused=released, so that a host
-does not take it up again. If a release is cut short, run it again.`,
+does not take it up again. If a release is cut short, run it again.
+
+KIND/NAME may also be an object whose parent no longer exists.`,
 		Example: `  tenon release database/billing -n team-a
 
   # Before uninstalling: see what there is, then let go of it
@@ -61,11 +63,12 @@ func (o *releaseOptions) run(cmd *cobra.Command, args []string) error {
 			_, _ = fmt.Fprintln(cmd.OutOrStdout(), terminalSafe(line))
 		}
 	}}
+	r.Warn = func(err error) { warning(cmd.ErrOrStderr(), err.Error()) }
 	var parent lookup.Parent
 	if o.all {
 		err = r.All(ctx, o.overrides.Context.Namespace)
-	} else if parent, err = finder.Find(ctx, kindAndName(args), namespace); err == nil && release.Held(parent.Object) {
-		err = r.Parents(ctx, []lookup.Parent{parent})
+	} else if parent, err = finder.Find(ctx, kindAndName(args), namespace); err == nil {
+		err = r.One(ctx, parent)
 	}
 	if err == nil && len(told) == 0 {
 		_, _ = fmt.Fprintln(cmd.ErrOrStderr(), "nothing to release: found no inventory and no finalizer of Tenon's")

@@ -23,11 +23,15 @@ import (
 
 	"github.com/tenon/tenon/host/internal/catalog"
 	"github.com/tenon/tenon/host/internal/controller"
+	"github.com/tenon/tenon/host/internal/engine"
 	"github.com/tenon/tenon/host/internal/loader"
+	"github.com/tenon/tenon/host/internal/policy"
 )
 
 // gcPercent is well under Go's default. The caches are mostly bytes, which cost little to mark.
 const gcPercent = 33
+
+const restoreWaitUsage = "how long the claim of a parent that has vanished stays, and a restored parent waits for its objects"
 
 type runFlags struct {
 	sources
@@ -71,6 +75,8 @@ change. One that is broken is logged, and the last good one keeps serving.`,
 	flags.BoolVar(&f.leaderElect, "leader-elect", false, "write for a plugin only while holding its Lease")
 	flags.DurationVar(&f.host.LeaseDuration, "lease-duration", 15*time.Second, "how long a standby waits for a leader that is silent")
 	flags.DurationVar(&f.host.Recheck, "recheck-interval", 30*time.Second, "how often policy is asked again about what it holds or denies")
+	flags.DurationVar(&f.host.PolicyGrace, "policy-grace", policy.DefaultGrace, "how long a delete must still pass the former policies, and a file that has become empty is not taken up")
+	flags.DurationVar(&f.host.RestoreWait, "restore-wait", engine.DefaultRestoreWait, restoreWaitUsage)
 	flags.DurationVar(&f.host.MaxTokenAge, "max-token-age", 0, "renew ServiceAccount tokens at this age, if that is before 80% of their life")
 	flags.StringVar(&f.metrics, "metrics-bind-address", "0", "`address` for /metrics, such as 127.0.0.1:8080; 0 is off")
 	flags.StringVar(&f.health, "health-probe-bind-address", "0", "`address` for /healthz and /readyz; 0 is off")
@@ -87,6 +93,8 @@ func (f *runFlags) check() error {
 		return errors.New("--lease-duration must be at least 1s")
 	case o.Recheck <= 0 || o.MaxTokenAge < 0:
 		return errors.New("--recheck-interval and --max-token-age must be positive")
+	case o.PolicyGrace < 0 || o.RestoreWait < 0:
+		return errors.New("--policy-grace and --restore-wait may not be negative")
 	case len(validation.IsDNS1123Label(o.Name)) > 0 || o.Shard != "" && len(validation.IsDNS1123Label(o.Shard)) > 0:
 		return errors.New("--name and --shard take lower-case letters, digits and inner dashes")
 	}

@@ -87,6 +87,9 @@ func Parse(file string, data []byte) (c Config, err error) {
 	return c, nil
 }
 
+// Blank reports whether the file held nothing, not even "{}".
+func (c Config) Blank() bool { return c.sections == nil }
+
 // For returns a plugin's section as JSON, or nil.
 func (c Config) For(m *plugin.Manifest) []byte {
 	if section, ok := c.sections[m.ConfigKey]; ok && m.ConfigKey != "" {

@@ -39,6 +39,9 @@ type Options struct {
 	// Recheck is how often a parent that policy holds or denies is asked about again.
 	Recheck     time.Duration
 	MaxTokenAge time.Duration
+	// PolicyGrace is how long a delete must still pass the policies that a change has replaced.
+	PolicyGrace time.Duration
+	RestoreWait time.Duration
 	Log         *slog.Logger
 }
 
@@ -51,7 +54,7 @@ type Host struct {
 	ctx      context.Context
 	cancel   context.CancelFunc
 	hosting  *rest.Config
-	policies atomic.Pointer[policy.Set]
+	policies atomic.Pointer[Policies]
 	turns    engine.Turns
 	records  *records
 	started  atomic.Bool
@@ -116,9 +119,21 @@ func (h *Host) Started(ctx context.Context, wanted func(name string) bool) error
 	return err
 }
 
+// Policies are those in force, with the way to find out whether they still should be.
+type Policies struct {
+	*policy.Set
+	// Confirm fails unless their sources, as of since or later, are as the loader knows them.
+	Confirm func(ctx context.Context, since time.Time) error
+}
+
 // SetPolicies replaces the policies, and runs every parent again.
-func (h *Host) SetPolicies(set *policy.Set) {
-	h.policies.Store(set)
+func (h *Host) SetPolicies(next Policies) {
+	var before *policy.Set
+	if last := h.policies.Load(); last != nil {
+		before = last.Set
+	}
+	next.Set = next.After(before, time.Now(), h.PolicyGrace)
+	h.policies.Store(&next)
 	for _, r := range h.allRunners() {
 		r.rerun()
 	}

@@ -29,6 +29,9 @@ type history struct {
 	// told is the hash of each message of the last pass, so that none is repeated.
 	told   []string
 	warmed bool
+	// memory holds for as long as term, in which no other host has run the parent.
+	memory engine.Memory
+	term   context.Context
 }
 
 // job is one run of a task.
@@ -84,12 +87,17 @@ func (j *job) pass(ctx context.Context, session *target.Session, leading bool) n
 	revision := j.serving.RevisionFor(parent)
 	kind, reconciles := j.kinds[revision]
 	policies := j.host.policies.Load()
-	if !reconciles || policies == nil || !j.host.takes(revision, parent) {
+	taken := j.host.takes(revision, parent)
+	if t.term != ctx || !taken {
+		t.memory, t.term = engine.Memory{}, ctx
+	}
+	if !reconciles || policies == nil || !taken {
 		return next{state: engine.Skipped}
 	}
 	coolDown := 2 * j.host.Recheck
 	in := engine.Input{
-		Plugin: revision, Kind: kind, Parent: parent, Home: t.feed.HomeOf(t.address), Policies: policies, Now: began,
+		Plugin: revision, Kind: kind, Parent: parent, Home: t.feed.HomeOf(t.address), Policies: policies.Set, Now: began,
+		ConfirmPolicies: j.confirmPolicies(policies), RestoreWait: j.host.RestoreWait, Memory: t.memory,
 		Turns: &j.host.turns, MaxTokenAge: j.host.MaxTokenAge, Contested: t.repairs > freeRepairs && began.Sub(t.lastRepair) < coolDown,
 	}
 	if !leading {
@@ -106,6 +114,7 @@ func (j *job) pass(ctx context.Context, session *target.Session, leading bool) n
 	if ctx.Err() != nil {
 		return next{} // the next leader runs it
 	}
+	t.memory = outcome.Memory
 	j.metrics.record(outcome, time.Since(began))
 	j.announce(ctx, session, in, outcome)
 
@@ -134,6 +143,17 @@ func (j *job) pass(ctx context.Context, session *target.Session, leading bool) n
 	at(!outcome.RunAt.IsZero() && !outcome.RunAt.After(began), time.Second)
 	at(outcome.RunAt.After(began), max(time.Until(outcome.RunAt), time.Millisecond))
 	return n
+}
+
+// confirmPolicies checks the sources first: the loader hands on a change before it takes that as known.
+func (j *job) confirmPolicies(used *Policies) func(context.Context) error {
+	return func(ctx context.Context) error {
+		err := used.Confirm(ctx, j.due)
+		if j.host.policies.Load() != used {
+			return engine.ErrOutdated
+		}
+		return err
+	}
 }
 
 // backoff counts a pass, and returns how long to wait if it asks for another.

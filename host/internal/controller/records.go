@@ -27,7 +27,11 @@ type records struct {
 
 	mu     sync.Mutex
 	stored map[string]string
+	roll   string
 }
+
+// rollKey, on the ConfigMap, holds JSON that maps each Policy's name to the UID of its CRD.
+const rollKey = "tenon.dev/policies"
 
 // record is the value under a plugin's name.
 type record struct {
@@ -55,7 +59,7 @@ func (r *records) read(ctx context.Context) error {
 	if err != nil && !apierrors.IsNotFound(err) {
 		return fmt.Errorf("read the record of plugins: %w", err)
 	}
-	if r.stored = stored.Data; r.stored == nil {
+	if r.stored, r.roll = stored.Data, stored.Annotations[rollKey]; r.stored == nil {
 		r.stored = map[string]string{}
 	}
 	return nil
@@ -96,5 +100,31 @@ func (r *records) store(ctx context.Context, rollout Rollout) error {
 		return fmt.Errorf("record the plugin in ConfigMap %s, in the namespace that --namespace names: %w", r.name, err)
 	}
 	r.stored[p.Name] = string(value)
+	return nil
+}
+
+// PolicyRoll returns what StorePolicyRoll was last given, before this host started.
+func (h *Host) PolicyRoll(ctx context.Context) (map[string]string, error) {
+	r, roll := h.records, map[string]string{}
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if err := r.read(ctx); err != nil && !apierrors.IsForbidden(err) {
+		return nil, err
+	}
+	if r.roll != "" && (json.Unmarshal([]byte(r.roll), &roll) != nil || roll == nil) {
+		return nil, fmt.Errorf("annotation %s of ConfigMap %s is not a map in JSON: remove it, and restart the host", rollKey, r.name)
+	}
+	return roll, nil
+}
+
+// StorePolicyRoll records which Policies there are.
+func (h *Host) StorePolicyRoll(ctx context.Context, roll map[string]string) error {
+	r := h.records
+	patch := object.Encode(map[string]any{
+		"apiVersion": "v1", "kind": "ConfigMap", "metadata": map[string]any{"name": r.name, "annotations": map[string]string{rollKey: string(object.Encode(roll))}},
+	})
+	if _, err := r.client.Patch(ctx, r.name, types.ApplyPatchType, patch, metav1.PatchOptions{FieldManager: object.ManagerPrefix + "host/policies", Force: new(true)}); err != nil {
+		return fmt.Errorf("record the Policies in ConfigMap %s, in the namespace that --namespace names: %w", r.name, err)
+	}
 	return nil
 }

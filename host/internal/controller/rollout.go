@@ -138,7 +138,7 @@ func (h *Host) tryParent(ctx context.Context, source target.Source, address targ
 			return nil
 		}
 		pass := engine.Prepare(ctx, session, engine.Input{
-			Plugin: p, Kind: kind, Parent: parent, Home: source.HomeOf(address), Policies: h.policies.Load(), Now: time.Now(),
+			Plugin: p, Kind: kind, Parent: parent, Home: source.HomeOf(address), Policies: h.policies.Load().Set, Now: time.Now(), RestoreWait: h.RestoreWait,
 		})
 		defer pass.Discard()
 		return pass.Fault()

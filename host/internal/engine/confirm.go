@@ -6,6 +6,7 @@ import (
 	"maps"
 	"slices"
 
+	"github.com/tenon/tenon/host/internal/inventory"
 	"github.com/tenon/tenon/host/internal/object"
 	"github.com/tenon/tenon/sdk/abi"
 )
@@ -98,7 +99,8 @@ func confirm(ctx context.Context, reader Reader, p *Plan) (*Plan, answers) {
 // irreversible reports whether executing the plan could delete an object, take
 // off a claim or a finalizer, or let go of something for good.
 func (p *Plan) irreversible() bool {
-	if p.mode == tearingDown && p.result != nil || slices.ContainsFunc(p.writes, write.irreversible) {
+	// The note that starts the wait for a claim is what frees that later.
+	if p.annotations[inventory.VanishedPrefix+p.Plugin.Name] != "" || p.mode == tearingDown && p.result != nil || slices.ContainsFunc(p.writes, write.irreversible) {
 		return true
 	}
 	if !p.independent() && slices.ContainsFunc(p.writes, func(w write) bool { return w.problem != nil }) {

@@ -11,6 +11,11 @@ import (
 // Paused reports whether a parent is to be left alone.
 func Paused(parent *object.Object) bool { return control(parent, PausedKey) != "" }
 
+// orphans reports whether the parent has been deleted with the wish that its objects stay.
+func (s *scope) orphans() bool {
+	return s.Kind.Finalizer != "" && s.Parent.Deleting() && (s.Parent.Orphans() || control(s.Parent, OrphanKey) != "")
+}
+
 // Abandons reports whether a parent has given up on a target, which is zero for its own.
 func Abandons(parent *object.Object, t abi.Target) bool {
 	names := controlList(parent, AbandonKey)

@@ -18,9 +18,11 @@ import (
 
 // The annotations by which people steer a parent.
 const (
-	PausedKey  = "tenon.dev/paused"
-	AdoptKey   = "tenon.dev/adopt"
-	AbandonKey = "tenon.dev/abandon"
+	PausedKey   = "tenon.dev/paused"
+	AdoptKey    = "tenon.dev/adopt"
+	AbandonKey  = "tenon.dev/abandon"
+	OrphanKey   = "tenon.dev/orphan"
+	RestoredKey = "tenon.dev/restored"
 )
 
 // What a Reader says of a kind or a target that holds no objects.
@@ -123,6 +125,10 @@ type Input struct {
 	Contested bool
 	// MaxTokenAge, if set, renews tokens at that age at the latest.
 	MaxTokenAge time.Duration
+	// RestoreWait is how long something that is missing may yet come back from a backup.
+	RestoreWait time.Duration
+	// Memory is what this host's last pass of the parent left, unless another host may have run it since.
+	Memory Memory
 }
 
 // Outcome is what came of a pass.
@@ -151,6 +157,7 @@ type Outcome struct {
 	// Trapped says that the guest did not return. Log is what it printed.
 	Trapped bool
 	Log     string
+	Memory  Memory
 }
 
 // State sums up a pass.

@@ -46,11 +46,18 @@ func execute(ctx context.Context, server World, p *Plan) *execution {
 		latest: map[inventory.Key]*object.Object{}, immutable: map[inventory.Key]immutable{},
 	}
 	e.outcome.Events = slices.Clone(e.outcome.Events)
+	if !e.annotate(ctx) {
+		return e
+	}
 	switch p.mode {
-	case skipping, reporting:
+	case skipping:
+	case reporting:
+		if !p.recordIsWhole && len(p.record.Entries) > 0 {
+			e.store(ctx, p.record)
+		}
 	case writing, pruning:
 		e.converge(ctx)
-	case tearingDown:
+	case tearingDown, releasing:
 		e.written = true
 		e.tearDown(ctx)
 	}
@@ -59,7 +66,7 @@ func execute(ctx context.Context, server World, p *Plan) *execution {
 
 // conclude writes the status, if the pass has one to give.
 func (e *execution) conclude(ctx context.Context) Outcome {
-	switch {
+	switch e.outcome.Memory = e.memory(); {
 	case e.mode == skipping:
 		e.outcome.State = Skipped
 	case e.parent == nil:

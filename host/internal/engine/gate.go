@@ -110,7 +110,9 @@ func (g gatekeeper) mayDelete(ctx context.Context, ref abi.Ref, live *object.Obj
 	}
 	verdict := g.judge.Cleanup(ctx, policy.Cleanup{
 		Target: policyName(ref.Target), Object: forPolicy(live), Reason: reason, Deleting: g.deleting, Total: max(g.deleting, g.total),
+		WasHeld: g.Parent.Get(`status.conditions.#(reason=="` + ReasonHeld + `")`).Exists(),
 	})
+	g.outcome.runAt(verdict.Until)
 	if why := g.judge.note("cleanup", ref, verdict); why != "" {
 		return nil, stalled(ReasonHeld, "deleting %s is held: %s", ref, why)
 	}

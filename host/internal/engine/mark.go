@@ -22,6 +22,10 @@ func (s *scope) marked(w *write, live *object.Object) (*object.Object, string) {
 	if w.Create == abi.CreateOnce {
 		mark.Hash = ""
 	}
+	// Finalizers are not what gets copied, and an object's annotations must have room for thousands of claims.
+	if !w.holds() || w.Holder.Label {
+		mark.At = inventory.Place(&o)
+	}
 	manager := s.owner.Manager("")
 	switch {
 	case w.unrecorded():
@@ -81,7 +85,7 @@ func (s *scope) differs(w *write) bool {
 		return true
 	}
 	for key, value := range want.Annotations {
-		if held, ok := w.live.Annotations[key]; inventory.IsRecord(key) && (!ok || held != value) {
+		if held, ok := w.live.Annotations[key]; inventory.IsRecord(key) && (!ok || !inventory.Same(held, value)) {
 			return true
 		}
 	}
@@ -89,7 +93,7 @@ func (s *scope) differs(w *write) bool {
 	if w.secret.changed(owned.Field("data")) {
 		return true
 	}
-	w.drift = drift(want, w.live, owned)
+	w.drift = drift(want.Without(inventory.IsRecord), w.live, owned)
 	return w.drift != ""
 }
 

@@ -15,6 +15,8 @@ type observation struct {
 	// mode is the most that the pass may do. Later steps can only lower it.
 	mode   mode
 	record inventory.Inventory
+	// recalled says that record has entries which the parent's annotation has lost.
+	recalled bool
 	// result is nil unless the plugin ran.
 	result   *abi.Result
 	writes   []write
@@ -36,7 +38,7 @@ type observer struct {
 	outcome  Outcome
 }
 
-// observe validates the parent and runs the plugin, as far as either is called for.
+// observe reads the parent's record, and finds out what the parent asks for.
 func observe(ctx context.Context, v *view) observation {
 	deleting, stored := v.Parent.Deleting(), v.Parent.Annotations[v.recordKey()]
 	ours := v.Kind.Finalizer == "" || slices.Contains(v.Parent.Finalizers, v.Kind.Finalizer) || stored != ""
@@ -50,23 +52,35 @@ func observe(ctx context.Context, v *view) observation {
 	if err != nil {
 		return stopped(stalled(ReasonInventory, "annotation %s cannot be read: %v; restore it, or remove it to start a new record", v.recordKey(), err))
 	}
+	record, recalled := v.recall(record)
+	// A parent that was saved halfway through its teardown has a finalize step of its own.
+	record.Finalized = record.Finalized && (record.UID == "" || record.UID == v.Parent.UID)
+	o := &observer{view: v, record: record, decided: map[abi.Ref]*write{}, approved: map[inventory.Key]bool{}, slow: map[string][]byte{}}
+	seen := o.consult(ctx)
+	seen.record, seen.recalled, seen.outcome = record, recalled, o.outcome
+	return seen
+}
 
-	parent, invalid := v.validated()
-	v.brief(ctx, parent)
-	switch {
-	case deleting && (!v.Kind.Finalize || record.Finalized):
-		return observation{mode: tearingDown, record: record}
-	case v.Plugin.Guest == nil:
-		return stopped(stalled(ReasonPluginUnloaded, "plugin %q has a step to run at deletion and is not loaded: load it again, or run \"tenon release\"", v.Plugin.Name))
-	case v.Plugin.ConfigError != nil:
-		return stopped(stalled(ReasonConfiguration, "the configuration of plugin %q: %v", v.Plugin.Name, v.Plugin.ConfigError))
+// consult validates the parent and runs the plugin, as far as either is called for.
+func (o *observer) consult(ctx context.Context) observation {
+	parent, invalid := o.validated()
+	o.brief(ctx, parent)
+	switch deleting := parent.Deleting(); {
+	case o.orphans():
+		return observation{mode: releasing}
+	case deleting && (!o.Kind.Finalize || o.record.Finalized):
+		return observation{mode: tearingDown}
+	case o.Plugin.Guest == nil:
+		return stopped(stalled(ReasonPluginUnloaded, "plugin %q has a step to run at deletion and is not loaded: load it again, or run \"tenon release\"", o.Plugin.Name))
+	case o.Plugin.ConfigError != nil:
+		return stopped(stalled(ReasonConfiguration, "the configuration of plugin %q: %v", o.Plugin.Name, o.Plugin.ConfigError))
 	case invalid != nil && !deleting:
 		return stopped(stalled(ReasonInvalid, "%v", invalid))
 	}
-	o := &observer{view: v, record: record, decided: map[abi.Ref]*write{}, approved: map[inventory.Key]bool{}, slow: map[string][]byte{}}
-	seen := o.run(ctx, parent)
-	seen.record, seen.outcome = record, o.outcome
-	return seen
+	if err := o.awaitPlaces(ctx); err != nil {
+		return stopped(problemOf(err, ReasonUnreachable))
+	}
+	return o.run(ctx, parent)
 }
 
 func stopped(problem *Problem) observation {

@@ -52,7 +52,7 @@ func (p *Plan) Run(ctx context.Context, world World) Outcome {
 		return e.conclude(ctx)
 	}
 	in := p.Input
-	in.Parent = e.parent
+	in.Parent, in.Memory = e.parent, e.memory()
 	maps.Copy(e.immutable, known.immutable)
 	return prepare(ctx, world, in, lessons{immutable: e.immutable}).Run(ctx, world).after(e.outcome)
 }

@@ -3,6 +3,7 @@ package engine
 import (
 	"context"
 	"iter"
+	"maps"
 	"slices"
 
 	"github.com/tenon/tenon/host/internal/inventory"
@@ -23,6 +24,8 @@ const (
 	pruning
 	// tearingDown lets go of all that is on record, and then of the parent.
 	tearingDown
+	// releasing is tearingDown with only the marks taken off each object.
+	releasing
 )
 
 // Plan is all that a pass will do. It does not change once it is gated.
@@ -32,6 +35,10 @@ type Plan struct {
 	mode  mode
 	// record is the inventory to store first, with this pass's writes on it.
 	record inventory.Inventory
+	// recordIsWhole says that the parent's annotation could be read, and lacks no entry. Otherwise even a pass that only reports stores record.
+	recordIsWhole bool
+	// annotations are further ones to give the parent, whatever the mode. An empty value removes one.
+	annotations map[string]string
 	// result is nil unless the plugin ran.
 	result   *abi.Result
 	writes   []write
@@ -49,16 +56,23 @@ type Plan struct {
 // plan compares what is declared with what is on record. Its deletes have yet to pass the gate.
 func plan(ctx context.Context, v *view, seen observation) Plan {
 	p := Plan{
-		scope: v.scope, known: v.lessons, mode: seen.mode, record: seen.record, result: seen.result, writes: seen.writes, requests: seen.requests,
+		scope: v.scope, known: v.lessons, mode: seen.mode, record: seen.record, recordIsWhole: seen.record.Entries != nil && !seen.recalled,
+		result: seen.result, writes: seen.writes, requests: seen.requests,
 		problems: seen.problems, observed: v.observed, outcome: seen.outcome, turn: v.turn,
 	}
-	if v.blind != nil {
+	if p.mode != skipping && p.orphans() && control(p.Parent, OrphanKey) == "" {
+		p = p.annotating(OrphanKey, "true") // so that the wish outlasts the garbage collector's signal, and this host
+	}
+	switch {
+	case v.blind != nil:
 		p = p.withheld(v.blind)
+	case p.result != nil && p.result.Outcome != abi.Failed:
+		p = v.sweeping(ctx, p)
 	}
 	if p.mode == tearingDown {
 		// Nothing can be written to a target that is gone, and nothing there needs it.
 		p.writes = slices.DeleteFunc(p.writes, func(w write) bool { return w.gone })
-		if p.Kind.Finalizer == "" || slices.ContainsFunc(p.writes, func(w write) bool { return w.needed || w.problem != nil }) {
+		if p.Kind.Finalizer == "" || summarize(p.problems) != nil || slices.ContainsFunc(p.writes, func(w write) bool { return w.needed || w.problem != nil }) {
 			p.mode = p.lowered()
 		}
 	}
@@ -71,6 +85,18 @@ func plan(ctx context.Context, v *view, seen observation) Plan {
 		p.removals = v.prune(ctx, seen.record, p)
 	case tearingDown:
 		p.removals = v.tearDown(ctx, p)
+	case releasing:
+		p.removals = v.release(ctx, p.record)
+	}
+	return p.sparingRestored(seen.record)
+}
+
+// annotating is the plan that also gives an annotation of the parent that value.
+func (p Plan) annotating(key, value string) Plan {
+	if p.Parent.Annotations[key] != value {
+		annotations := map[string]string{key: value}
+		maps.Copy(annotations, p.annotations)
+		p.annotations = annotations
 	}
 	return p
 }
@@ -79,7 +105,8 @@ func plan(ctx context.Context, v *view, seen observation) Plan {
 func (p Plan) withheld(why *Problem) Plan {
 	p.mode, p.problems, p.removals = p.lowered(), append(slices.Clip(p.problems), why), nil
 	p.requests = slices.DeleteFunc(slices.Clone(p.requests), func(r request) bool { return r.deletes || r.irreversible() })
-	p.writes = slices.Clone(p.writes)
+	p.writes, p.annotations = slices.Clone(p.writes), maps.Clone(p.annotations)
+	delete(p.annotations, inventory.VanishedPrefix+p.Plugin.Name)
 	for i, w := range p.writes {
 		if w.irreversible() {
 			p.writes[i].problem = why
@@ -104,7 +131,9 @@ func (p Plan) lowered() mode {
 func (p Plan) independent() bool { return p.result != nil && p.result.Independent }
 
 // passesBlockedWaves says that objects are let go of though a later wave is still there.
-func (p Plan) passesBlockedWaves() bool { return p.mode == pruning && p.independent() }
+func (p Plan) passesBlockedWaves() bool {
+	return p.mode == releasing || p.mode == pruning && p.independent()
+}
 
 // wavesDown yields copies of the removals, from the last wave to the first.
 func (p Plan) wavesDown() iter.Seq[[]removal] {

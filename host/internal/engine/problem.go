@@ -39,6 +39,8 @@ const (
 	ReasonNotServed      = "NotServed"
 	ReasonUnconfirmed    = "Unconfirmed"
 	ReasonWriteFailed    = "WriteFailed"
+	ReasonRestoring      = "Restoring"
+	ReasonVanished       = "Vanished"
 	ReasonWaiting        = "Waiting"
 	ReasonDeleting       = "Deleting"
 	ReasonInventory      = "BadInventory"

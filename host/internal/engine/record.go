@@ -54,10 +54,30 @@ func (e *execution) store(ctx context.Context, record inventory.Inventory) bool 
 	if err != nil {
 		return e.note(stalled(ReasonInventory, "%v", err))
 	}
-	if value == stored && slices.Equal(finalizers, e.parent.Finalizers) {
+	unchanged := value == stored
+	// A record of the first release is not written only to add the UID.
+	if record.UID = ""; !unchanged && stored != "" && !e.restored(record) {
+		earlier, _ := record.Encode() // it is shorter
+		unchanged = earlier == stored
+	}
+	if unchanged && slices.Equal(finalizers, e.parent.Finalizers) {
 		return true
 	}
 	return e.editParent(ctx, map[string]any{"finalizers": finalizers, "annotations": map[string]any{e.recordKey(): value}})
+}
+
+// annotate makes the plan's other edits of the parent.
+func (e *execution) annotate(ctx context.Context) bool {
+	if len(e.annotations) == 0 {
+		return true
+	}
+	annotations := map[string]any{}
+	for key, value := range e.annotations {
+		if annotations[key] = value; value == "" {
+			annotations[key] = nil
+		}
+	}
+	return e.editParent(ctx, map[string]any{"annotations": annotations})
 }
 
 // stillStored guards a new object against a cache that still has a parent, or

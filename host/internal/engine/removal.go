@@ -7,7 +7,6 @@ import (
 
 	"github.com/tenon/tenon/host/internal/inventory"
 	"github.com/tenon/tenon/host/internal/object"
-	"github.com/tenon/tenon/host/internal/plugin"
 	"github.com/tenon/tenon/sdk/abi"
 )
 
@@ -23,6 +22,8 @@ type removal struct {
 	// unknown says that the object could not be read, and abandoned that it is given up for that.
 	unknown, abandoned bool
 	problem            *Problem
+	// unmark, if set, is the patch that takes the parent's marks off, and is all that happens to the object.
+	unmark []byte
 	// done says that the entry only has to come off the inventory.
 	done bool
 }
@@ -81,6 +82,21 @@ func (v *view) tearDown(ctx context.Context, p Plan) (removals []removal) {
 	for _, entry := range p.record.Sorted() {
 		entry.Retain = entry.Retain || retained[inventory.KeyOf(entry.Ref)]
 		removals = append(removals, v.removal(ctx, entry, "parentDeleted"))
+	}
+	return removals
+}
+
+// release decides on every entry of a parent whose objects are to stay.
+func (v *view) release(ctx context.Context, record inventory.Inventory) (removals []removal) {
+	for _, entry := range record.Sorted() {
+		r := v.removal(ctx, entry, "")
+		if r.problem == nil && r.live != nil && r.Ref != v.self {
+			edit := inventory.NewEdit(r.live)
+			edit.Unmark(v.owner, map[string]bool{v.owner.ShareKey(): true})
+			r.unmark = edit.Patch()
+		}
+		r.reason, r.done = "", r.problem == nil && r.unmark == nil
+		removals = append(removals, r)
 	}
 	return removals
 }
@@ -155,7 +171,7 @@ func (r removal) irreversible() bool {
 		return false
 	}
 	_, claimed := stripped(r.live, claimOf(r.mark.Holder))
-	return r.permit != nil || r.Retain || !r.done && (claimed || r.mark.Shared && !r.mark.Holds())
+	return r.permit != nil || r.unmark != nil || r.Retain || !r.done && (claimed || r.mark.Shared && !r.mark.Holds())
 }
 
 func (r removal) sharedWithOthers() bool {
@@ -166,10 +182,8 @@ func (r removal) sharedWithOthers() bool {
 // find reads an entry's object. That it is absent or not ours is confirmed with
 // the server, since the entry is then dropped and the object never looked for again.
 func (v *view) find(ctx context.Context, r *removal) error {
-	ref, err := v.admit(ctx, plugin.Write, r.Ref, true)
-	if err == nil {
-		r.live, err = v.get(ctx, ref)
-	}
+	ref, cached, err := v.recorded(ctx, r.Ref)
+	r.live = cached
 	if err != nil && !absent(err) && !unserved(err) {
 		return err
 	}

@@ -74,7 +74,7 @@ func (e *execution) removeWaves(ctx context.Context, record inventory.Inventory)
 		}
 	}
 	switch {
-	case e.mode == tearingDown && len(record.Entries) == 0:
+	case e.mode >= tearingDown && len(record.Entries) == 0:
 		e.letGo(ctx)
 	case dropped:
 		e.store(ctx, record)
@@ -85,6 +85,13 @@ func (e *execution) removeWaves(ctx context.Context, record inventory.Inventory)
 func (e *execution) remove(ctx context.Context, r removal) (problem *Problem) {
 	if r.done || r.problem != nil {
 		return r.problem
+	}
+	if r.unmark != nil {
+		if _, err := e.server.Patch(ctx, e.world(r.Ref), e.owner.Manager("parent"), r.unmark); err != nil && !apierrors.IsNotFound(err) {
+			return e.failed("release", r.Ref, err)
+		}
+		e.locked(func() { e.outcome.tell("Orphaned", r.Ref) })
+		return nil
 	}
 	live := e.current(r.key, r.live)
 	if live != nil && r.permit != nil && !live.Deleting() {

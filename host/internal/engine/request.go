@@ -18,13 +18,15 @@ type request struct {
 	live    *object.Object
 	deletes bool
 	strip   abi.Removal
+	// frees says that strip has another parent's claim.
+	frees   bool
 	permit  *permit
 	problem *Problem
 }
 
 func (r request) irreversible() bool {
 	after, _ := stripped(r.live, r.strip)
-	return r.problem == nil && (r.permit != nil || len(after.Finalizers) < len(r.live.Finalizers))
+	return r.problem == nil && (r.permit != nil || r.frees || len(after.Finalizers) < len(r.live.Finalizers))
 }
 
 // requests gathers them by object. Those for an object that does not exist are left out.

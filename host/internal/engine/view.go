@@ -195,6 +195,14 @@ func (v *view) get(ctx context.Context, ref abi.Ref) (*object.Object, error) {
 	return v.seen[key], nil
 }
 
+// recorded reads the object of an entry.
+func (v *view) recorded(ctx context.Context, entry abi.Ref) (ref abi.Ref, live *object.Object, err error) {
+	if ref, err = v.admit(ctx, plugin.Write, entry, true); err == nil {
+		live, err = v.get(ctx, ref)
+	}
+	return ref, live, err
+}
+
 // read is a read on the plugin's behalf. An object that cannot exist is nil.
 func (v *view) read(ctx context.Context, verb plugin.Verb, ref abi.Ref) (_ abi.Ref, live *object.Object, err error) {
 	if ref, err = v.admit(ctx, verb, ref, true); err == nil {

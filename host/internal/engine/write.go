@@ -156,6 +156,14 @@ func (o *observer) compare(ctx context.Context, w *write) (err error) {
 	if mark, w.ours = o.owner.MarkOn(w.live); w.ours && mark.Holder != w.Holder {
 		w.former = mark.Holder
 	}
+	if w.ours && w.holds() && w.live.Deleting() && mark.Stands(w.live) && mark.Holder.Prefix == w.Holder.Prefix {
+		w.Holder, w.former = mark.Holder, abi.Holder{} // an object that is being deleted takes no new finalizer
+	}
+	if w.live == nil && w.irreplaceable() {
+		if err := o.awaitRestore(w.Ref); err != nil {
+			return err
+		}
+	}
 	if w.live != nil && w.unrecorded() {
 		return nil
 	}
@@ -188,27 +196,33 @@ func (o *observer) compare(ctx context.Context, w *write) (err error) {
 }
 
 // claimable checks that the live object is one that this parent may write.
-func (s *scope) claimable(w *write) error {
+func (o *observer) claimable(w *write) error {
 	if w.live == nil {
 		if w.Create == abi.CreateNever {
 			return waiting(ReasonWaiting, "%s does not exist", w.Ref)
 		}
 		return nil
 	}
-	owner := w.live.Annotations[inventory.OwnerKey]
+	owner := inventory.OwnerName(w.live)
+	_, recorded := o.record.Entries[w.key]
+	wiped := recorded && !w.live.Controlled()
 	switch {
 	case w.live.Deleting() && !w.guest() && !w.standing():
 		return waiting(ReasonWaiting, "%s is being deleted", w.Ref)
-	case w.Create == abi.CreateNever, owner == s.owner.Name, w.holds() && (owner == s.owner.Plugin || owner == "" && w.ours):
+	case w.Create == abi.CreateNever, owner == o.owner.Name, w.holds() && (owner == o.owner.Plugin || owner == "" && w.ours):
 		return nil
 	case owner != "":
 		return stalled(ReasonConflict, "%s belongs to %s: use another name, or delete that first", w.Ref, owner)
-	case w.Adopt || control(s.Parent, AdoptKey) != "":
-		w.adopting, w.evicted = true, s.evict(w)
+	case wiped && o.remembers(w.live):
+		w.drift = "metadata"
+		return nil
+	// Field managers name the plugin and not the parent, so that much proof makes it an adoption, which policy may refuse.
+	case w.Adopt || control(o.Parent, AdoptKey) != "" || wiped && w.live.Annotations[inventory.OwnerKey] == "" && o.owner.Wrote(w.live):
+		w.adopting, w.evicted = true, o.evict(w)
 		return nil
 	}
 	return stalled(ReasonConflict, "%s exists and was not made for this %s: delete it, or take it over with the annotation %s: \"true\"",
-		w.Ref, s.Parent.Kind, AdoptKey)
+		w.Ref, o.Parent.Kind, AdoptKey)
 }
 
 // standing is a claim that is already on the object.

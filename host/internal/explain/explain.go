@@ -62,20 +62,29 @@ const (
 	Missing  State = "Missing"
 	// Unmarked is an object on the inventory that does not have the parent's mark.
 	Unmarked State = "Unmarked"
+	// Stray is an object that has the parent's mark and is not on its inventory.
+	Stray State = "Stray"
 	// Unknown is an object that could not be read.
 	Unknown State = "Unknown"
 )
 
-// Explain reads a parent's objects, and those of the parents among them.
-func Explain(ctx context.Context, finder *lookup.Finder, parent lookup.Parent) Explanation {
+// Explain reads a parent's objects, and those of the parents among them. It draws the parent's strays after those.
+func Explain(ctx context.Context, finder *lookup.Finder, parent lookup.Parent, strays []lookup.Stray) Explanation {
 	w := walk{finder, map[string]bool{}, map[abi.Target]error{}}
 	root := newNode(parent.Ref(), 0)
-	root.Owner = parent.Annotations[inventory.OwnerKey]
+	root.Owner = inventory.OwnerName(parent.Object)
 	w.fill(ctx, root, parent)
 	if len(root.Plugins) == 0 && root.Owner == "" && root.problem == nil {
 		root.State, root.problem = NotReady, &engine.Problem{Reason: reasonUnseen, Message: "no plugin has written to it"}
 	}
-	return Explanation{root, blockerOf(root)}
+	blocker := blockerOf(root)
+	for _, stray := range strays {
+		n := newNode(stray.Ref(), 0)
+		mark, _ := stray.Owner.MarkOn(stray.Object)
+		n.State, n.Shared, n.Retained, n.Message = Stray, mark.Shared, mark.Retain, "not on the inventory, so nothing deletes it"
+		root.Objects = append(root.Objects, n)
+	}
+	return Explanation{root, blocker}
 }
 
 type walk struct {
@@ -144,7 +153,7 @@ func (w walk) child(ctx context.Context, p lookup.Parent, plugin string, entry i
 	case live == nil:
 		n.State = Missing
 	case !ours:
-		n.State, n.Message = Unmarked, "it belongs to "+cmp.Or(live.Annotations[inventory.OwnerKey], "no parent")
+		n.State, n.Message = Unmarked, "it belongs to "+cmp.Or(inventory.OwnerName(live), "no parent")
 	default:
 		n.Shared, n.Retained = mark.Shared, mark.Retain || entry.Retain
 		w.fill(ctx, n, lookup.Parent{Home: n.ref.Target, Object: live})

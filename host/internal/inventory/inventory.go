@@ -40,6 +40,8 @@ const (
 type Inventory struct {
 	// Revision is the digest of the plugin file that ran last.
 	Revision string
+	// UID is that of the parent which last had all of these objects. One that is restored has another.
+	UID string
 	// Finalizer is the one that the plugin has put on the parent.
 	Finalizer string
 	// Declared are the further finalizers that the plugin's code has put there.
@@ -75,6 +77,7 @@ func KeyOf(ref abi.Ref) Key {
 type stored struct {
 	Version   int      `json:"version"`
 	Revision  string   `json:"revision,omitzero"`
+	UID       string   `json:"uid,omitzero"`
 	Finalizer string   `json:"finalizer,omitzero"`
 	Declared  []string `json:"declared,omitempty"`
 	Finalized bool     `json:"finalized,omitzero"`
@@ -112,7 +115,7 @@ func (inv Inventory) Encode() (string, error) {
 	if len(inv.Entries) > MaxEntries {
 		return "", fmt.Errorf("the inventory would hold %d objects; the limit is %d", len(inv.Entries), MaxEntries)
 	}
-	record := stored{Version: version, Revision: inv.Revision, Finalizer: inv.Finalizer, Declared: inv.Declared, Finalized: inv.Finalized}
+	record := stored{Version: version, Revision: inv.Revision, UID: inv.UID, Finalizer: inv.Finalizer, Declared: inv.Declared, Finalized: inv.Finalized}
 	index := map[heading]int{}
 	for _, e := range inv.Sorted() {
 		h := heading{e.Target, e.APIVersion, e.Kind, e.Wave, e.Retain}
@@ -159,7 +162,8 @@ func Decode(value string) (Inventory, error) {
 	if record.Version != version {
 		return inv, fmt.Errorf("it has format version %d, and this host reads version %d", record.Version, version)
 	}
-	inv.Revision, inv.Finalizer, inv.Declared, inv.Finalized = record.Revision, record.Finalizer, record.Declared, record.Finalized
+	inv.Revision, inv.UID = record.Revision, record.UID
+	inv.Finalizer, inv.Declared, inv.Finalized = record.Finalizer, record.Declared, record.Finalized
 	for _, g := range record.Groups {
 		for _, name := range g.Names {
 			ref := abi.Ref{Target: g.Target, APIVersion: g.APIVersion, Kind: g.Kind, Name: name}

@@ -3,6 +3,7 @@ package inventory
 import (
 	"crypto/sha256"
 	"encoding/hex"
+	"path"
 	"slices"
 	"strings"
 
@@ -21,21 +22,30 @@ const (
 	// SharePrefix, followed by a hash of a parent's name, holds the Mark of a
 	// parent that holds the object or has fields on it.
 	SharePrefix = "tenon.dev/share."
+	// VanishedPrefix, followed by a plugin's name, says since when a parent has asked to take others' claims off.
+	VanishedPrefix = "tenon.dev/vanished."
 )
 
-// IsRecord reports whether an annotation is an inventory or part of a mark.
+// IsRecord reports whether an annotation is one that the host keeps.
 func IsRecord(key string) bool {
-	return key == OwnerKey || strings.HasPrefix(key, AppliedKey) || strings.HasPrefix(key, SharePrefix) || strings.HasPrefix(key, Prefix)
+	return key == OwnerKey || slices.ContainsFunc([]string{AppliedKey, SharePrefix, Prefix, VanishedPrefix}, func(prefix string) bool { return strings.HasPrefix(key, prefix) })
 }
 
 // HasAny reports whether an object has an inventory of any plugin.
-func HasAny(o *object.Object) bool {
+func HasAny(o *object.Object) bool { return hasAnnotation(o, Prefix) }
+
+func hasAnnotation(o *object.Object, prefix string) bool {
 	for key := range o.Annotations {
-		if strings.HasPrefix(key, Prefix) {
+		if strings.HasPrefix(key, prefix) {
 			return true
 		}
 	}
 	return false
+}
+
+// IsMarked reports whether an object has a mark of any parent.
+func IsMarked(o *object.Object) bool {
+	return o.Annotations[OwnerKey] != "" || hasAnnotation(o, SharePrefix)
 }
 
 // Owner is a parent as its plugin's marks name it. It has no UID, so a parent
@@ -52,6 +62,19 @@ func OwnerOf(plugin string, parent abi.Ref) Owner {
 		name += " " + on
 	}
 	return Owner{plugin, name, Hash([]byte(name))}
+}
+
+// ParseOwner is the reverse of OwnerOf for an Owner's Name. The name has no API version, so the Ref's is a guess.
+func ParseOwner(name string) (plugin string, parent abi.Ref, ok bool) {
+	words := append(strings.Fields(name), "")
+	if len(words) < 4 {
+		return "", parent, false
+	}
+	kind, group, _ := strings.Cut(words[1], ".")
+	namespace, parentName := path.Split(words[2])
+	on, err := object.ParseTarget(words[3])
+	parent = abi.Ref{Target: on, APIVersion: path.Join(group, "v1"), Kind: kind, Namespace: strings.TrimSuffix(namespace, "/"), Name: parentName}
+	return words[0], parent, err == nil && object.Validate(parent, true) == nil
 }
 
 // Hash is the short digest that marks use.
@@ -71,6 +94,13 @@ func (o Owner) Manager(role string) string {
 	return strings.TrimSuffix(object.ManagerPrefix+o.Plugin+"/"+role, "/")
 }
 
+// Wrote reports whether the plugin has made an object, as far as its field managers tell.
+func (o Owner) Wrote(live *object.Object) bool {
+	return slices.ContainsFunc(live.ManagedFields, func(m object.Manager) bool {
+		return m.Subresource == "" && (m.Name == o.Manager("") || m.Name == o.Manager("initial") || m.Name == o.Manager("shared"))
+	})
+}
+
 // GuestManager is this parent's field manager on someone else's object.
 func (o Owner) GuestManager() string { return o.Manager(o.hash) }
 
@@ -79,7 +109,9 @@ type Mark struct {
 	// Shared says that the mark is under the parent's ShareKey.
 	Shared bool
 	// Hash is that of the fields last applied.
-	Hash               string
+	Hash string
+	// At is the Place of the object that the mark was written on. Marks of the first release have none.
+	At                 string
 	Retain, Background bool
 	// Released says that the parent has left Tenon. Its claim stays, to keep the other holders from deleting the object.
 	Released bool
@@ -89,17 +121,48 @@ type Mark struct {
 // Holds reports whether the mark is that of one of several holders.
 func (m Mark) Holds() bool { return m.Holder != abi.Holder{} }
 
+// Claim is the finalizer or label of a mark that Holds.
+func (m Mark) Claim() string { return m.Holder.Prefix + m.Holder.Name }
+
+// Stands reports whether the mark's claim is on an object.
+func (m Mark) Stands(live *object.Object) bool {
+	return m.Holds() && slices.Contains(Holders(live, m.Holder), m.Claim())
+}
+
+// Place tells an object from those that its annotations may be copied to. It outlasts a restore.
+func Place(o *object.Object) string {
+	return Hash([]byte(o.Kind + " " + o.Namespace + "/" + o.Name))[:8]
+}
+
+func (m Mark) copiedTo(o *object.Object) bool { return m.At != "" && m.At != Place(o) }
+
+// OwnerName returns whom an object belongs to, or "" if it has no owner or only a copy of another object's mark.
+func OwnerName(live *object.Object) string {
+	if parseMark(live.Annotations[AppliedKey]).copiedTo(live) {
+		return ""
+	}
+	return live.Annotations[OwnerKey]
+}
+
+// Same reports whether a stored annotation is as good as the one wanted. One
+// without its Place is, so that an upgrade writes no object.
+func Same(stored, wanted string) bool {
+	return stored == wanted || strings.Contains(wanted, "at=") && stored == strings.TrimSpace(wanted[:strings.LastIndex(wanted, "at=")])
+}
+
 // MarkOn returns this parent's mark on an object, which may be nil.
 func (o Owner) MarkOn(live *object.Object) (Mark, bool) {
 	if live == nil {
 		return Mark{}, false
 	}
-	if live.Annotations[OwnerKey] == o.Name {
-		return parseMark(live.Annotations[AppliedKey]), true
-	}
 	value, ok := live.Annotations[o.ShareKey()]
 	mark := parseMark(value)
-	mark.Shared = true
+	if mark.Shared = true; live.Annotations[OwnerKey] == o.Name {
+		mark, ok = parseMark(live.Annotations[AppliedKey]), true
+	}
+	if mark.copiedTo(live) {
+		return Mark{}, false
+	}
 	return mark, ok
 }
 
@@ -125,6 +188,9 @@ func (m Mark) String() string {
 		}
 		words = append(words, kind+m.Holder.Prefix+"|"+m.Holder.Name)
 	}
+	if m.At != "" {
+		words = append(words, "at="+m.At)
+	}
 	return strings.Join(words, " ")
 }
 
@@ -133,6 +199,8 @@ func parseMark(value string) (m Mark) {
 		switch key, value, _ := strings.Cut(word, "="); key {
 		case "hash":
 			m.Hash = value
+		case "at":
+			m.At = value
 		case "retain":
 			m.Retain = true
 		case "background":

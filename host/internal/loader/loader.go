@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"time"
 
 	"github.com/tenon/tenon/host/internal/config"
 	"github.com/tenon/tenon/host/internal/controller"
@@ -38,6 +39,7 @@ type loader struct {
 	folder      folder
 	policies    policies
 	objects     objects
+	emptied     emptied
 	slots       map[string]*slot
 	// starting counts the slots that have yet to make their first attempt.
 	starting sync.WaitGroup
@@ -57,6 +59,8 @@ func Run(ctx context.Context, host *controller.Host, options Options) error {
 		return err
 	}
 	l := &loader{Options: options, host: host, slots: map[string]*slot{}}
+	l.emptied = emptied{map[string]time.Time{}, host.PolicyGrace, func() { poke(files.changed) }}
+	l.policies.reread = l.emptied.reread
 	woken := make(chan struct{}, 1)
 	l.objects = newObjects(ctx, host, options.Objects, func() { poke(woken) })
 	for reread := true; ctx.Err() == nil; {
@@ -65,7 +69,7 @@ func Run(ctx context.Context, host *controller.Host, options Options) error {
 			l.report("watch", files.watch([]string{l.PluginDir, l.PolicyDir}, l.configFiles()))
 			l.readConfig()
 			l.report("watch", files.watch([]string{l.PluginDir, l.PolicyDir}, l.configFiles()))
-			l.policies.readFolder(l.PolicyDir)
+			l.readPolicies()
 			l.folder.scan(l)
 		}
 		if l.config != nil && l.objects.read(ctx) {
@@ -102,6 +106,9 @@ func (l *loader) configFiles() []string {
 
 func (l *loader) readConfig() {
 	next, err := config.Read(l.ConfigFile)
+	if l.emptied.recent(l.ConfigFile, err == nil && next.Blank() && l.config != nil && !l.config.Blank()) {
+		err = fmt.Errorf("%s has just become empty, and is taken up only if it stays so for %v", l.ConfigFile, l.emptied.grace)
+	}
 	if l.report("config", err); err == nil && (l.config == nil || !reflect.DeepEqual(next, *l.config)) {
 		l.config = &next
 		l.host.Log.Info("loaded the configuration", "file", l.ConfigFile)

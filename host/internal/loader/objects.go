@@ -31,9 +31,11 @@ var hosting = abi.Target{Host: true}
 type objects struct {
 	host       *controller.Host
 	subscriber *target.Subscriber
-	wake       func()
-	lease      *controller.Lease
-	defined    bool
+	// retries wakes the loader.
+	retries *time.Timer
+	lease   *controller.Lease
+	defined bool
+	roll    roll
 
 	plugins, policies []*object.Object
 }
@@ -42,10 +44,13 @@ func newObjects(ctx context.Context, host *controller.Host, enabled bool, wake f
 	if !enabled {
 		return objects{}
 	}
-	o := objects{host: host, wake: wake, subscriber: target.NewSubscriber(wake), lease: host.Lease("tenon.policies")}
+	o := objects{host: host, retries: time.AfterFunc(retryWrite, wake), subscriber: target.NewSubscriber(wake), lease: host.Lease("tenon.policies")}
+	o.retries.Stop()
 	o.lease.OnChange(ctx, wake)
 	return o
 }
+
+func (o *objects) retry() { o.retries.Reset(retryWrite) }
 
 // read reports whether the objects are known. Until they are, policies may be missing, so nothing may run.
 func (o *objects) read(ctx context.Context) bool {
@@ -54,9 +59,7 @@ func (o *objects) read(ctx context.Context) bool {
 	}
 	if !o.defined {
 		err := o.define(ctx)
-		if controller.Report(o.host.Log, "", "crds", err); err != nil {
-			time.AfterFunc(retryWrite, o.wake)
-		}
+		controller.Report(o.host.Log, "", "crds", err)
 		o.defined = err == nil
 	}
 	session := o.host.World.Begin(o.subscriber, target.Options{})
@@ -64,6 +67,7 @@ func (o *objects) read(ctx context.Context) bool {
 	list := func(kind string) ([]*object.Object, error) {
 		found, err := session.List(ctx, abi.Ref{Target: hosting, APIVersion: APIVersion, Kind: kind}, nil)
 		if errors.Is(err, engine.ErrNotServed) {
+			o.defined = false // its CRD is not served yet, or has been deleted
 			return nil, nil
 		}
 		if apierrors.IsForbidden(err) {
@@ -73,8 +77,15 @@ func (o *objects) read(ctx context.Context) bool {
 	}
 	plugins, err := list("Plugin")
 	policies, failed := list("Policy")
+	var uncalled error
 	if err = errors.Join(err, failed); err == nil {
+		uncalled = o.callRoll(ctx, session, policies)
+	}
+	if err = errors.Join(err, uncalled); err == nil {
 		o.plugins, o.policies = plugins, policies
+	}
+	if !o.defined || uncalled != nil {
+		o.retry()
 	}
 	if ctx.Err() == nil {
 		controller.Report(o.host.Log, "", "objects", err)
@@ -104,10 +115,12 @@ func (o *objects) reportPolicy(ctx context.Context, policy *object.Object, accep
 		state = progress{"Stalled", "Invalid", fault.Error()}
 		if accepted != "" {
 			state.message += "; the last good version stays in force"
+		} else {
+			state.message += "; no version of it has compiled, so every delete is held"
 		}
 	}
 	if err := writeStatus(ctx, o.host, o.lease, policy, status, state); err != nil {
-		time.AfterFunc(retryWrite, o.wake)
+		o.retry()
 	}
 }
 

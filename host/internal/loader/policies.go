@@ -2,12 +2,22 @@ package loader
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"maps"
+	"path/filepath"
 	"slices"
+	"sync/atomic"
+	"time"
 
+	"github.com/tenon/tenon/host/internal/controller"
+	"github.com/tenon/tenon/host/internal/engine"
 	"github.com/tenon/tenon/host/internal/object"
 	"github.com/tenon/tenon/host/internal/policy"
+	"github.com/tenon/tenon/host/internal/target"
+	"github.com/tenon/tenon/sdk/abi"
 )
 
 // theFolder stands among the names of Policy objects.
@@ -16,24 +26,81 @@ const theFolder = ""
 // policies merges the folder and the Policy objects. Each has a last good
 // version of its own, so one that is broken holds no other back.
 type policies struct {
-	folder    policy.Files
-	folderErr error
+	// onDisk is the folder as it was read, and folder what is taken of that.
+	onDisk, folder policy.Files
+	folderErr      error
+	reread         func()
 
 	wanted, good map[string]policy.Files
 	faults       map[string]error
 	// accepted is the spec behind each good object.
 	accepted map[string]string
-	inForce  policy.Files
+	// set is compiled from inForce, and doubts say which policies it lacks.
+	set     *policy.Set
+	inForce policy.Files
+	doubts  []string
+	// known is what the sources held when the host was last brought up to date with them.
+	known atomic.Pointer[sources]
 }
 
-func (p *policies) readFolder(dir string) {
-	if dir == "" {
-		p.folder = policy.Files{}
-	} else if files, err := policy.ReadDir(dir); err != nil {
-		p.folderErr = err
-	} else {
-		p.folder, p.folderErr = files, nil
+// sources is the folder, and each Policy's UID and generation.
+type sources struct {
+	folder  policy.Files
+	objects []string
+}
+
+func revisionsOf(objects []*object.Object) (revisions []string) {
+	for _, o := range objects {
+		revisions = append(revisions, fmt.Sprint(o.UID, " ", o.Generation))
 	}
+	return revisions
+}
+
+// confirmPolicies fails while a change of policy is on its way to the host, so that a new hold counts at once.
+func (l *loader) confirmPolicies(ctx context.Context, since time.Time) error {
+	known := l.policies.known.Load()
+	if known == nil {
+		return engine.ErrOutdated
+	}
+	if files, _ := readFolder(l.PolicyDir); !sameFiles(files, known.folder) { // a folder that cannot be read has no files
+		l.policies.reread()
+		return engine.ErrOutdated
+	}
+	if !l.Objects {
+		return nil
+	}
+	session := l.host.World.Begin(nil, target.Options{Since: since})
+	defer session.End()
+	live, err := session.ConfirmList(ctx, abi.Ref{Target: hosting, APIVersion: APIVersion, Kind: "Policy"}, nil)
+	switch {
+	case err != nil && !errors.Is(err, engine.ErrNotServed):
+		return err
+	case !slices.Equal(revisionsOf(live), known.objects):
+		return engine.ErrOutdated
+	}
+	return nil
+}
+
+func readFolder(dir string) (policy.Files, error) {
+	if dir == "" {
+		return policy.Files{}, nil
+	}
+	return policy.ReadDir(dir)
+}
+
+func (l *loader) readPolicies() {
+	p := &l.policies
+	if p.onDisk, p.folderErr = readFolder(l.PolicyDir); p.folderErr != nil {
+		return
+	}
+	next := maps.Clone(p.onDisk)
+	for name, before := range p.folder {
+		data, exists := next[name]
+		if l.emptied.recent(filepath.Join(l.PolicyDir, name), exists && blank(name, data) && !blank(name, before)) {
+			next[name] = before
+		}
+	}
+	p.folder = next
 }
 
 // PolicyFiles returns the files that a Policy's spec stands for.
@@ -71,6 +138,7 @@ func (l *loader) applyPolicies(ctx context.Context) {
 		accepted[o.UID] = spec
 		wanted[o.Name], good[o.Name] = PolicyFiles(o.Name, o.Get("spec").Raw), PolicyFiles(o.Name, spec)
 	}
+	changed := false
 	if !maps.EqualFunc(wanted, p.wanted, sameFiles) {
 		var set *policy.Set
 		for name := range p.faults {
@@ -81,24 +149,36 @@ func (l *loader) applyPolicies(ctx context.Context) {
 		p.wanted = wanted
 		set, p.good, p.faults = compile(wanted, good)
 		if all := merged(p.good); set != nil && p.good[theFolder] != nil && !sameFiles(all, p.inForce) {
-			p.inForce = all
-			l.host.SetPolicies(set)
-			l.host.Log.Info("loaded the policies", "files", len(all))
+			p.set, p.inForce, changed = set, all, true
 		}
 	}
-	if p.folderErr != nil {
-		l.report(policySource(theFolder), p.folderErr)
-	} else {
-		l.report(policySource(theFolder), p.faults[theFolder])
-	}
+	doubts := l.objects.doubts()
 	for _, o := range l.objects.policies {
-		fault := p.faults[o.Name]
-		if l.report(policySource(o.Name), fault); fault == nil {
+		if p.faults[o.Name] == nil {
 			accepted[o.UID] = o.Get("spec").Raw
+		} else if accepted[o.UID] == "" {
+			doubts = append(doubts, neverCompiled(o.Name))
 		}
-		l.objects.reportPolicy(ctx, o, accepted[o.UID], fault)
 	}
-	p.accepted = accepted
+	if p.accepted = accepted; p.set != nil && (changed || !slices.Equal(doubts, p.doubts)) {
+		p.doubts = doubts
+		l.host.SetPolicies(controller.Policies{Set: p.set.Doubting(doubts), Confirm: l.confirmPolicies})
+		l.host.Log.Info("loaded the policies", "files", len(p.inForce))
+		for _, doubt := range doubts {
+			l.host.Log.Warn("every delete is held", "because", doubt)
+		}
+	}
+	p.known.Store(&sources{p.onDisk, revisionsOf(l.objects.policies)})
+
+	l.report(policySource(theFolder), cmp.Or(p.folderErr, p.faults[theFolder]))
+	for _, o := range l.objects.policies {
+		l.report(policySource(o.Name), p.faults[o.Name])
+		l.objects.reportPolicy(ctx, o, accepted[o.UID], p.faults[o.Name])
+	}
+}
+
+func neverCompiled(name string) string {
+	return fmt.Sprintf("Policy %s has never compiled, so what it would hold is not known: correct it, or delete it", name)
 }
 
 func policySource(name string) string {

@@ -64,15 +64,20 @@ func (s *Snapshot) inForce(o *object.Object) string {
 }
 
 func (s *Snapshot) loadPolicies(dir string, objects []*object.Object) (err error) {
-	var folder policies
-	if folder.readFolder(dir); folder.folderErr != nil {
-		return folder.folderErr
+	if s.PolicyFiles, err = readFolder(dir); err != nil {
+		return err
 	}
-	s.PolicyFiles = folder.folder
+	var doubts []string
 	for _, o := range objects {
-		maps.Copy(s.PolicyFiles, PolicyFiles(o.Name, s.inForce(o)))
+		spec := s.inForce(o)
+		if maps.Copy(s.PolicyFiles, PolicyFiles(o.Name, spec)); spec == "" && o.Get("spec").Exists() {
+			doubts = append(doubts, neverCompiled(o.Name))
+		}
 	}
-	s.Policies, err = policy.Compile(s.PolicyFiles)
+	set, err := policy.Compile(s.PolicyFiles)
+	if err == nil {
+		s.Policies = set.Doubting(doubts)
+	}
 	return err
 }
 

@@ -21,6 +21,8 @@ var hosting = config.Home{Target: abi.Target{Host: true}}
 type Finder struct {
 	*target.Direct
 	Sources []target.Source
+	// Connections are the names in the host's configuration.
+	Connections []string
 	// On, if set, is the name of the one target to take parents from.
 	On string
 }

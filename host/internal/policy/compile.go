@@ -26,8 +26,17 @@ var decisions = map[string][]string{
 	"access":   {"deny"},
 }
 
-// Set is compiled policy. It is safe for concurrent use.
+// Set is the policy in force. It is safe for concurrent use.
 type Set struct {
+	*compiled
+	// doubts each say why a policy that should be in force is not. They hold every delete.
+	doubts []string
+	// former are the sets that a delete must still pass, the latest first.
+	former []former
+}
+
+type compiled struct {
+	files    Files
 	compiler *ast.Compiler
 	store    storage.Store
 	needs    sync.Map // plugin name to *pluginNeeds
@@ -46,7 +55,7 @@ func Compile(files Files) (*Set, error) {
 	if compiler.Compile(modules); compiler.Failed() {
 		return nil, describe(compiler.Errors)
 	}
-	return &Set{compiler: compiler, store: store}, nil
+	return &Set{compiled: &compiled{files: files, compiler: compiler, store: store}}, nil
 }
 
 // load parses files on top of the defaults.

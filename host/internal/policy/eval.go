@@ -25,8 +25,12 @@ func (a *Asker) ask(ctx context.Context, decision string, in input) Verdict {
 	verdict, err := a.evaluate(ctx, needs, in)
 	if err != nil {
 		verdict = Verdict{Timed: true}
-		*verdict.messages(decisions[decision][0]) = []string{failure(ctx, decision, err)}
+		message := failure(ctx, decision, err)
+		if *verdict.messages(decisions[decision][0]) = []string{message}; decision != "cleanup" {
+			a.failure = message
+		}
 	}
+	a.denied = a.denied || len(verdict.Deny) > 0 && decision != "schedule"
 	return verdict
 }
 

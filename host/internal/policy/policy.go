@@ -37,6 +37,8 @@ type Verdict struct {
 	// Timed says that asking later may give another answer: the rules depend
 	// on the time, or their evaluation failed.
 	Timed bool
+	// Until, if set, is when a hold ends by itself.
+	Until time.Time
 }
 
 // Schedule asks whether the parent may be placed on a candidate.
@@ -53,6 +55,8 @@ type Cleanup struct {
 	Object          []byte
 	Reason          string
 	Deleting, Total int
+	// WasHeld says that the parent's status tells of a hold. Rules do not see it.
+	WasHeld bool
 }
 
 // Apply asks whether an object may be created or changed.
@@ -77,21 +81,20 @@ type Asker struct {
 	needs   *pluginNeeds
 	shared  map[string]*ast.Term // converted inputs; nil for an absent one
 	reads   map[read]*ast.Term
+	former  []*Asker
+	// denied says that a read or a write was denied. failure is that of a rule whose answer the plugin may have got.
+	denied  bool
+	failure string
 }
 
 // For returns the Asker for one pass.
 func (s *Set) For(subject Subject) *Asker {
-	return &Asker{set: s, subject: subject, needs: s.needsOf(subject.Plugin)}
+	return &Asker{set: s, subject: subject, needs: s.needsOf(subject.Plugin), former: make([]*Asker, len(s.former))}
 }
 
 // Schedule asks tenon.schedule.
 func (a *Asker) Schedule(ctx context.Context, in Schedule) Verdict {
 	return a.ask(ctx, "schedule", input{"target": in.Target, "candidate": in.Candidate, "new": in.New, "holders": in.Holders})
-}
-
-// Cleanup asks tenon.cleanup.
-func (a *Asker) Cleanup(ctx context.Context, in Cleanup) Verdict {
-	return a.ask(ctx, "cleanup", input{"target": in.Target, "object": in.Object, "reason": in.Reason, "deleting": in.Deleting, "total": in.Total})
 }
 
 // Apply asks tenon.apply.

@@ -26,7 +26,8 @@ import (
 // Preview is what would become of the live world. It is not safe for concurrent use.
 type Preview struct {
 	// Audit also asks policy about what needs no write.
-	Audit bool
+	Audit       bool
+	RestoreWait time.Duration
 	// Focus, if set, is the one parent to run, with those that its passes write.
 	Focus    abi.Ref
 	Warnings []string
@@ -166,7 +167,7 @@ func (p *Preview) run(ctx context.Context, rollout controller.Rollout, kinds map
 	}
 	in := engine.Input{
 		Plugin: revision, Kind: kind, Parent: live, Home: ref.Target, Policies: p.snapshot.Policies,
-		Now: p.memory.Now, Simulated: true, Audit: p.Audit,
+		Now: p.memory.Now, Simulated: true, Audit: p.Audit, RestoreWait: p.RestoreWait,
 	}
 	p.memory.Changes() // those so far are not this pass's
 	reader := &witness{Reader: p.recording.reader(ctx, o, in), changes: p.changes}
@@ -215,7 +216,7 @@ func (p *Preview) finishDeletions(ctx context.Context) (finished bool) {
 
 func (p *Preview) isOurs(o *object.Object, finalizer string) bool {
 	for _, mark := range inventory.Claims(o) {
-		if mark.Holder.Prefix+mark.Holder.Name == finalizer {
+		if mark.Claim() == finalizer {
 			return true
 		}
 	}

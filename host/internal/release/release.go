@@ -5,9 +5,11 @@
 package release
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -37,43 +39,65 @@ type Release struct {
 	DryRun bool
 	// Tell is called with what became of each object.
 	Tell func(ref abi.Ref, outcome string)
+	Warn func(error)
 
 	// leaving holds the ShareKey of each parent of this run.
 	leaving map[string]bool
 }
 
-// Held reports whether an object has an inventory or one of Tenon's finalizers.
-func Held(o *object.Object) bool {
+// held reports whether an object has an inventory or one of Tenon's finalizers.
+func held(o *object.Object) bool {
 	return len(lookup.Parent{Object: o}.Records()) > 0 || len(ownFinalizers(o)) > 0
 }
 
-// All releases every parent in a namespace, or in all. It also clears the claims
-// that earlier releases had to leave, where their fellow holders have since gone.
+// All releases every parent in a namespace, or in all. It also clears the marks of parents that
+// are gone, and the claims that earlier releases had to leave where their fellow holders have since gone.
 func (r *Release) All(ctx context.Context, namespace string) error {
-	found, err := r.Finder.All(ctx, namespace, func(o *object.Object) bool { return Held(o) || leftOver(o) })
-	err = errors.Join(err, r.Parents(ctx, slices.DeleteFunc(slices.Clone(found), func(p lookup.Parent) bool { return !Held(p.Object) })))
+	found, err := r.Finder.All(ctx, namespace, func(o *object.Object) bool { return held(o) || inventory.IsMarked(o) })
+	err = errors.Join(err, r.parents(ctx, slices.DeleteFunc(slices.Clone(found), func(p lookup.Parent) bool { return !held(p.Object) })))
 	for _, p := range found {
-		if leftOver(p.Object) {
-			changed, failed := r.edit(ctx, p.Ref(), r.reader(ctx, p), func(live *object.Object) (*edit, error) {
-				e := newEdit(live)
-				if leftOver(live) {
-					e.dropClaims()
-				}
-				return e, nil
-			})
-			if err = errors.Join(err, failed); changed {
-				r.Tell(p.Ref(), "unmarked")
-			}
-		}
+		err = errors.Join(err, r.leftBehind(ctx, p))
 	}
 	return err
 }
 
-// Parents releases each of them. One that fails stays paused, and holds no other back.
-func (r *Release) Parents(ctx context.Context, parents []lookup.Parent) (err error) {
+// One releases a parent, or an object that its parents have left behind.
+func (r *Release) One(ctx context.Context, p lookup.Parent) error {
+	return errors.Join(r.parents(ctx, []lookup.Parent{p}), r.leftBehind(ctx, p))
+}
+
+func (r *Release) leftBehind(ctx context.Context, p lookup.Parent) error {
+	if !inventory.IsMarked(p.Object) {
+		return nil
+	}
+	changed, err := r.edit(ctx, p.Ref(), r.reader(ctx, p), func(live *object.Object) (*inventory.Edit, error) {
+		e := inventory.NewEdit(live)
+		if inventory.LeftOver(live) {
+			e.DropClaims()
+		}
+		if owner, gone := r.Deserted(ctx, live); gone {
+			e.Unmark(owner, nil)
+		}
+		return e, nil
+	})
+	if changed {
+		r.Tell(p.Ref(), "unmarked")
+	}
+	return err
+}
+
+// parents releases each of them. One that fails stays paused, and holds no other back.
+func (r *Release) parents(ctx context.Context, parents []lookup.Parent) (err error) {
 	r.leaving = map[string]bool{}
+	strays, incomplete := r.Strays(ctx, parents)
+	if incomplete != nil {
+		r.Warn(incomplete)
+	}
 	var paused []lookup.Parent
 	for _, p := range parents {
+		if !held(p.Object) && len(strays[p.UID]) == 0 {
+			continue
+		}
 		if failed := r.pause(ctx, p); failed != nil {
 			err = errors.Join(err, fmt.Errorf("%s is not released: %w", p.Ref(), failed))
 			continue
@@ -82,10 +106,20 @@ func (r *Release) Parents(ctx context.Context, parents []lookup.Parent) (err err
 		for _, record := range p.Records() {
 			r.leaving[record.ShareKey()] = true
 		}
+		for _, stray := range strays[p.UID] {
+			r.leaving[stray.Owner.ShareKey()] = true
+		}
 	}
 	r.awaitHost(ctx, paused)
 	for _, p := range paused {
-		if failed := r.parent(ctx, p); failed != nil {
+		var failed error
+		for _, stray := range strays[p.UID] {
+			failed = errors.Join(failed, r.unmark(ctx, stray.Ref(), stray.Owner, r.reader(ctx, stray.Parent)))
+		}
+		if failed == nil {
+			failed = r.parent(ctx, p)
+		}
+		if failed != nil {
 			err = errors.Join(err, fmt.Errorf("%s is not released; run this again once that is put right: %w", p.Ref(), failed))
 		}
 	}
@@ -93,14 +127,14 @@ func (r *Release) Parents(ctx context.Context, parents []lookup.Parent) (err err
 }
 
 func (r *Release) pause(ctx context.Context, p lookup.Parent) error {
-	_, err := r.edit(ctx, p.Ref(), r.reader(ctx, p), func(live *object.Object) (*edit, error) {
+	_, err := r.edit(ctx, p.Ref(), r.reader(ctx, p), func(live *object.Object) (*inventory.Edit, error) {
 		for _, record := range (lookup.Parent{Home: p.Home, Object: live}).Records() {
 			if record.Err != nil {
 				return nil, fmt.Errorf("%w; restore it, or remove it to leave the marks on its objects", record.Err)
 			}
 		}
-		e := newEdit(live)
-		e.set(engine.PausedKey, pausedValue)
+		e := inventory.NewEdit(live)
+		e.Set(engine.PausedKey, pausedValue)
 		return e, nil
 	})
 	return err
@@ -139,19 +173,19 @@ func (r *Release) reader(ctx context.Context, p lookup.Parent) func() (*object.O
 
 func (r *Release) parent(ctx context.Context, p lookup.Parent) error {
 	// An edit of the parent that comes between starts this again, with the inventory as it is then.
-	done, err := r.edit(ctx, p.Ref(), r.reader(ctx, p), func(live *object.Object) (*edit, error) {
+	done, err := r.edit(ctx, p.Ref(), r.reader(ctx, p), func(live *object.Object) (*inventory.Edit, error) {
 		if !r.DryRun && !engine.Paused(live) {
 			return nil, errors.New("the annotation " + engine.PausedKey + " was removed meanwhile")
 		}
 		p.Object = live
-		e := newEdit(live)
-		e.dropFinalizers(ownFinalizers(live)...)
+		e := inventory.NewEdit(live)
+		e.DropFinalizers(ownFinalizers(live)...)
 		var err error
 		for _, record := range p.Records() {
 			err = errors.Join(err, record.Err, r.children(ctx, p, record))
-			e.unmark(record.Owner, r.leaving)
-			e.dropFinalizers(append(record.Declared, record.Finalizer)...)
-			e.drop(inventory.Prefix + record.Plugin)
+			e.Unmark(record.Owner, r.leaving)
+			e.DropFinalizers(append(record.Declared, record.Finalizer)...)
+			e.Drop(inventory.Prefix + record.Plugin)
 		}
 		return e, err
 	})
@@ -164,24 +198,11 @@ func (r *Release) parent(ctx context.Context, p lookup.Parent) error {
 func (r *Release) children(ctx context.Context, p lookup.Parent, record lookup.Record) (err error) {
 	failedTargets := map[abi.Target]bool{}
 	for _, entry := range record.Sorted() {
-		ref, outcome := p.Locate(entry), "unmarked"
+		ref := p.Locate(entry)
 		if inventory.KeyOf(ref) == inventory.KeyOf(p.Ref()) || failedTargets[ref.Target] {
 			continue
 		}
-		read := func() (*object.Object, error) { return r.Child(ctx, p, entry) }
-		changed, failed := r.edit(ctx, ref, read, func(live *object.Object) (*edit, error) {
-			if home, ok := strings.CutPrefix(live.Annotations[inventory.OwnerKey], record.Name+" "); ok {
-				return nil, fmt.Errorf("its mark says that the parent lives on %q: use the hosting cluster, with the host's --config", home)
-			}
-			e := newEdit(live)
-			if kept := e.unmark(record.Owner, r.leaving); kept != "" {
-				outcome = "keeps the claim " + kept + ", so that its other holders do not delete it"
-			}
-			return e, nil
-		})
-		switch {
-		case changed:
-			r.Tell(ref, outcome)
+		switch failed := r.unmark(ctx, ref, record.Owner, func() (*object.Object, error) { return r.Child(ctx, p, entry) }); {
 		case failed == nil:
 		case engine.Abandons(p.Object, entry.Target):
 			r.Tell(ref, "abandoned, with its marks")
@@ -195,8 +216,24 @@ func (r *Release) children(ctx context.Context, p lookup.Parent, record lookup.R
 	return err
 }
 
+func (r *Release) unmark(ctx context.Context, ref abi.Ref, owner inventory.Owner, read func() (*object.Object, error)) error {
+	var kept string
+	changed, err := r.edit(ctx, ref, read, func(live *object.Object) (*inventory.Edit, error) {
+		if home, ok := strings.CutPrefix(live.Annotations[inventory.OwnerKey], owner.Name+" "); ok {
+			return nil, fmt.Errorf("its mark says that the parent lives on %q: use the hosting cluster, with the host's --config", home)
+		}
+		e := inventory.NewEdit(live)
+		kept = e.Unmark(owner, r.leaving)
+		return e, nil
+	})
+	if changed {
+		r.Tell(ref, cmp.Or(kept, "unmarked"))
+	}
+	return err
+}
+
 // edit changes the metadata of the version that it read, and reports whether there was anything to change.
-func (r *Release) edit(ctx context.Context, ref abi.Ref, read func() (*object.Object, error), plan func(*object.Object) (*edit, error)) (changed bool, _ error) {
+func (r *Release) edit(ctx context.Context, ref abi.Ref, read func() (*object.Object, error), plan func(*object.Object) (*inventory.Edit, error)) (changed bool, _ error) {
 	err := retry.RetryOnConflict(retry.DefaultBackoff, func() error {
 		live, err := read()
 		if changed = false; live == nil {
@@ -206,7 +243,7 @@ func (r *Release) edit(ctx context.Context, ref abi.Ref, read func() (*object.Ob
 		if err != nil {
 			return err
 		}
-		patch := e.patch()
+		patch := e.Patch()
 		if patch != nil && !r.DryRun {
 			err = r.Patch(ctx, ref, manager, patch)
 		}
@@ -216,4 +253,12 @@ func (r *Release) edit(ctx context.Context, ref abi.Ref, read func() (*object.Ob
 		return err
 	})
 	return changed, err
+}
+
+// ownFinalizers returns the finalizers in Tenon's domain, other than other parents' claims.
+func ownFinalizers(o *object.Object) []string {
+	claims := slices.Collect(maps.Values(inventory.Claims(o)))
+	return slices.DeleteFunc(slices.Clone(o.Finalizers), func(f string) bool {
+		return !strings.HasPrefix(f, "tenon.dev/") || slices.ContainsFunc(claims, func(m inventory.Mark) bool { return m.Claim() == f })
+	})
 }

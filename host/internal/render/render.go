@@ -146,7 +146,10 @@ func (s *settling) input(ctx context.Context, revision *catalog.Revision, kind p
 		}
 		s.configured[revision.Name] = p
 	}
-	in = engine.Input{Plugin: p, Kind: kind, Home: ref.Target, Policies: s.Policies, Now: s.World.Now, AssumeReady: s.AssumeReady, Simulated: true}
+	in = engine.Input{
+		Plugin: p, Kind: kind, Home: ref.Target, Policies: s.Policies, Now: s.World.Now, AssumeReady: s.AssumeReady, Simulated: true,
+		RestoreWait: engine.DefaultRestoreWait,
+	}
 	// Without a configuration the home is not known, and the parent says why wherever it is.
 	if p.ConfigError == nil || kind.Home == "" {
 		home, err := config.HomeAt(p.Config, kind.Home)

@@ -97,11 +97,11 @@ func (k *kind) run(ctx context.Context) {
 		}
 		// One failure is no news. Nor is an outage of the hosting cluster: no status could say so.
 		missing := unserved(err)
-		if err != nil && (!synced || failures > 0 && (c.credentials.remote() || missing || apierrors.IsForbidden(err))) {
-			k.mu.Lock()
+		k.mu.Lock()
+		if awaited := k.attempt != nil; err != nil && (awaited || !synced || failures > 0 && (c.credentials.remote() || missing || apierrors.IsForbidden(err))) {
 			k.settle(err)
-			k.mu.Unlock()
 		}
+		k.mu.Unlock()
 		slowest := slowestRetry
 		if optional := k.kindKey == crdKind || k.kindKey == bindingKind; c.endpoint == "" && (missing || optional && apierrors.IsForbidden(err)) {
 			slowest = slowestSearch
