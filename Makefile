@@ -13,7 +13,7 @@ STAMP = -ldflags "-s -w -X github.com/tenon/tenon/host/internal/cli.stam
 
 .PHONY: demo dev bin/demo bench
 .PHONY: install dist chart-rbac
-.PHONY: conformance bin/report test-chart test-race
+.PHONY: conformance bin/report test-chart test-race test-upgrade
 .PHONY: build test lint control-plane bin/tenon
 .DELETE_ON_ERROR:
 .SECONDEXPANSION:
@@ -137,3 +137,16 @@ test-race: build control-plane
 	@dir=$$(mktemp -d); trap 'rm -rf "$$dir"' EXIT; \
 	GORACE="log_path=$$dir/race" TENON_TEST_HOST_BINARY="$(CURDIR)/bin/tenon-race" go test -count=1 -timeout 30m ./conformance/host; code=$$?; \
 	if cat "$$dir"/race.* 2> /dev/null; then echo "FAIL: the host has a data race" >&2; code=1; fi; exit $$code
+
+# The first release, whose plugins and stored objects every later one must take.
+RELEASE := 5c5415e
+
+bin/release/bin/tenon:
+	@rm -rf bin/release && mkdir -p bin/release
+	git archive -o bin/release/source.tar $(RELEASE)
+	tar -xf bin/release/source.tar -C bin/release
+	$(MAKE) -C bin/release build
+
+test-upgrade: build control-plane bin/release/bin/tenon
+	TENON_TEST_PLUGINS="$(CURDIR)/bin/release/bin/plugins" go test -count=1 -timeout 30m ./conformance/scheduler
+	TENON_TEST_RELEASE="$(CURDIR)/bin/release" go test -count=1 -timeout 30m ./conformance/upgrade

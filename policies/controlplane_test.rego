@@ -15,13 +15,17 @@ namespace(name, owner) := {"apiVersion": "v1", "kind": "Namespace", "metadata": 
 	"core.openmcp.cloud/mcp-name": owner,
 }}}
 
-namespaces(_, _, _, name) := namespace(name, trim_prefix(name, "mcp--"))
+objects(_, "Namespace", _, name) := namespace(name, trim_prefix(name, "mcp--"))
+
+objects(_, "ClusterRequest", "mcp--ours", name) := {"metadata": {"name": name, "annotations": {"tenon.dev/owner": "controlplane"}}}
+
+objects(_, "ClusterRequest", "mcp--inherited", name) := {"metadata": {"name": name}}
 
 access_requests(_, _, _) := [{"status": {"secretRef": {"name": "granted"}}}]
 
 objections(question) := all if {
 	all := (access.deny | apply.deny) | cleanup.hold with input as object.union(control_plane, question)
-		with tenon.get as namespaces
+		with tenon.get as objects
 		with tenon.list as access_requests
 }
 
@@ -44,6 +48,11 @@ test_only_its_own_namespace_is_adopted_and_deleted if {
 	adopts_and_deletes(namespace("mcp--ours", "ours"))
 	count(objections({"adopting": true, "reason": "parentDeleted", "object": namespace("mcp--theirs", "theirs")})) == 2
 	not adopts_and_deletes(namespace("kube-system", "ours"))
+}
+
+test_a_request_that_was_never_adopted_holds_its_namespace if {
+	some why in objections({"reason": "parentDeleted", "object": namespace("mcp--inherited", "ours")})
+	contains(why, "never adopted")
 }
 
 adopts_request(in_namespace, metadata) if {

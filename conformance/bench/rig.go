@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/prometheus/procfs"
+	"github.com/tidwall/gjson"
 	"golang.org/x/sync/errgroup"
 	"k8s.io/client-go/kubernetes"
 
@@ -161,4 +162,15 @@ func (r *rig) create(ctx context.Context, path string, n int, object func(i int)
 // served waits until a collection can be listed.
 func (r *rig) served(ctx context.Context, path string) error {
 	return kube.Poll(ctx, func() error { return r.typed.RESTClient().Get().AbsPath(path).Do(ctx).Error() })
+}
+
+// emptied waits until a collection has no objects.
+func (r *rig) emptied(ctx context.Context, path string) error {
+	return kube.Poll(ctx, func() error {
+		page, err := r.typed.RESTClient().Get().AbsPath(path).Param("limit", "1").DoRaw(ctx)
+		if err == nil && gjson.GetBytes(page, "items.0").Exists() {
+			err = errors.New(path + " is not empty")
+		}
+		return err
+	})
 }

@@ -17,6 +17,7 @@ import (
 const (
 	probePath   = "/apis/bench.example.com/v1/namespaces/" + namespace + "/probes"
 	requestPath = "/apis/clusters.openmcp.cloud/v1alpha1/namespaces/" + namespace + "/clusterrequests"
+	clusterPath = "/apis/clusters.openmcp.cloud/v1alpha1/namespaces/" + namespace + "/clusters"
 	schedulerAt = `scheduler: {scope: Namespaced, purposeMappings: {shared: {tenancyCount: 3, template: {spec: {profile: large, tenancy: Shared}}}}}`
 )
 
@@ -73,8 +74,17 @@ func manyRequests(ctx context.Context) error {
 				return err
 			}
 			began := time.Now()
-			err = place(n)
+			if err := place(n); err != nil {
+				return err
+			}
 			took.add(fmt.Sprint(n), time.Since(began).Seconds())
+			began = time.Now()
+			err = steps(
+				func() error { return r.typed.RESTClient().Delete().AbsPath(requestPath).Do(ctx).Error() },
+				func() error { return r.emptied(ctx, requestPath) },
+				func() error { return r.emptied(ctx, clusterPath) },
+			)
+			took.add(fmt.Sprint("delete ", n), time.Since(began).Seconds())
 			return err
 		}); err != nil {
 			return err
@@ -82,6 +92,7 @@ func manyRequests(ctx context.Context) error {
 	}
 	heading("Scheduling", "200 requests", "2,000 requests")
 	ratio("until all are granted", "s", took.of("200"), took.of("2000"), 15)
+	ratio("until all are deleted, with their Clusters", "s", took.of("delete 200"), took.of("delete 2000"), 15)
 	return nil
 }
 

@@ -110,14 +110,6 @@ func (f *fixture) ready(name, spec string, args ...any) kube.Object {
 
 func (f *fixture) configMap(name string) kube.Ref { return kube.ConfigMap.Named(f.ns, name) }
 
-// unchanged fails the test if an object has been written, replaced or deleted.
-func (f *fixture) unchanged(before kube.Object) {
-	f.t.Helper()
-	if now := f.Get(before); now.GetResourceVersion() != before.GetResourceVersion() {
-		f.t.Errorf("want it left alone:\n%s\ngot:\n%s", before, now)
-	}
-}
-
 func (f *fixture) waitMetric(host *harness.Host, want float64, name string, labels ...string) {
 	f.t.Helper()
 	harness.Eventually(f.t, func() error {

@@ -38,7 +38,7 @@ func TestBadGuestsGetAConditionAndPruneNothingWhileTheSchedulerWorks(t *testing.
 			metadata: {namespace: %s, name: %s, labels: {test: %[1]s}}, spec: {purpose: own}}`, f.ns, how)
 		t.Logf("%s: %s", how, f.WaitCondition(parent, "Ready", "False", want...).Condition("Ready").Message)
 		f.WaitField(request, "status.phase", "Granted")
-		f.unchanged(child)
+		f.Unchanged(child)
 	}
 	if f.Exists(kube.ServiceAccount.Named(f.ns, "write")) {
 		t.Error("a write outside the grants was made")
@@ -103,5 +103,5 @@ func TestSpecIsCheckedByCUEUnderSomeoneElsesCRD(t *testing.T) {
 	f.host = f.start()
 	f.WaitCondition(f.bundle("a", `names: [ok, 7]`), "Stalled", "True", "Invalid", "spec.names[1]")
 	f.ready("a", `names: [ok]`)
-	f.unchanged(crd)
+	f.Unchanged(crd)
 }

@@ -78,7 +78,7 @@ func TestCopiedMarksDoNotGetAnObjectPruned(t *testing.T) {
 		f.ns, f.Get(f.configMap("child")).Field("metadata.annotations").Raw)
 	f.Delete(parent)
 	f.WaitGone(parent)
-	f.unchanged(imitation)
+	f.Unchanged(imitation)
 }
 
 func TestSecondParentOfOneChildReportsTheOwnerAndGetsItWhenThatIsGone(t *testing.T) {
@@ -89,7 +89,7 @@ func TestSecondParentOfOneChildReportsTheOwnerAndGetsItWhenThatIsGone(t *testing
 	third := f.WaitCondition(f.bundle("third", `names: [child]`), "Stalled", "True", "Conflict")
 	f.Delete(third)
 	f.WaitGone(third)
-	f.unchanged(child)
+	f.Unchanged(child)
 	f.Delete(first)
 	f.WaitCondition(second, "Ready", "True")
 }
@@ -116,7 +116,7 @@ func TestImmutableFieldStallsUnlessRecreateIsAskedFor(t *testing.T) {
 	job := f.Get(kube.Job.Named(f.ns, "job"))
 	f.WaitCondition(f.bundle("a", spec, false, 1, podTemplate("two", "Never")), "Stalled", "True", "Immutable", "spec.template")
 	f.WaitCondition(f.bundle("a", spec, true, -1, podTemplate("one", "Never")), "Stalled", "True", "WriteFailed", "spec.parallelism")
-	f.unchanged(job)
+	f.Unchanged(job)
 	f.ready("a", spec, true, 1, podTemplate("two", "Never"))
 	if now := f.Get(job); now.GetUID() == job.GetUID() || now.Text("spec.template.spec.containers.0.image") != "two" {
 		t.Errorf("the Job was not made again: %s", now)
@@ -124,7 +124,7 @@ func TestImmutableFieldStallsUnlessRecreateIsAskedFor(t *testing.T) {
 }
 
 func TestWavesComeDownInReverseWithACleanupDecisionUnderForegroundDeletion(t *testing.T) {
-	f := started(t)
+	f := started(t, "--policy-grace=0")
 	f.host.SetPolicy("hold.rego", `package tenon.cleanup
 hold contains "not yet" if input.object.metadata.name == "first"`)
 	f.host.WaitLog(`"loaded the policies" files=1`)
@@ -135,11 +135,11 @@ hold contains "not yet" if input.object.metadata.name == "first"`)
 	}
 	f.Delete(parent, client.PropagationPolicy(metav1.DeletePropagationForeground))
 	f.WaitCondition(parent, "Ready", "False", "not yet")
-	f.unchanged(second)
+	f.Unchanged(second)
 
 	f.host.RemovePolicy("hold.rego")
 	f.WaitCondition(parent, "Ready", "False", "example.com/slow")
-	f.unchanged(first)
+	f.Unchanged(first)
 	f.Patch(second, `metadata: {finalizers: null}`)
 	f.WaitGone(parent)
 	if f.Exists(first) {
@@ -148,7 +148,7 @@ hold contains "not yet" if input.object.metadata.name == "first"`)
 }
 
 func TestHoldAboutTimeIsAskedAgain(t *testing.T) {
-	f := started(t, "--recheck-interval=200ms")
+	f := started(t, "--recheck-interval=200ms", "--policy-grace=0")
 	f.host.SetPolicy("cool.rego", `package tenon.cleanup
 hold contains "cooling off" if time.parse_rfc3339_ns(input.now) < time.parse_rfc3339_ns(input.parent.metadata.deletionTimestamp) + 2e9`)
 	f.host.WaitLog(`"loaded the policies" files=1`)

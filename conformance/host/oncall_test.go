@@ -70,7 +70,7 @@ func TestTakeoverReleaseAndUninstallLeaveNoFinalizerAndRecreateNothing(t *testin
 		{apiVersion: %s, kind: Bundle, name: a, uid: %s, controller: true}]}, spec: {selector: {matchLabels: {app: a}}, template: %s}}`,
 		f.ns, theirs, f.kind.APIVersion, parent.GetUID(), podTemplate("web:1", "Always"))
 	f.WaitCondition(f.Patch(parent, `metadata: {annotations: {tenon.dev/paused: null}}`), "Stalled", "True", "Conflict", "tenon.dev/adopt")
-	f.unchanged(web)
+	f.Unchanged(web)
 
 	adopt := func() {
 		f.Patch(parent, `metadata: {annotations: {tenon.dev/adopt: "true", tenon.dev/paused: null}}`)
@@ -86,7 +86,7 @@ func TestTakeoverReleaseAndUninstallLeaveNoFinalizerAndRecreateNothing(t *testin
 	f.host.WaitIdle()
 	adopted := f.Get(web)
 	f.contains(f.cli(0, "release", f.named("a"), "--dry-run"), "Deployment NS/web unmarked (dry run)", "Bundle NS/a released (dry run)")
-	f.unchanged(adopted)
+	f.Unchanged(adopted)
 	f.cli(0, "release", f.named("a"))
 	f.host.WaitIdle()
 	f.untraced(f.Cluster, parent)

@@ -14,14 +14,13 @@ import (
 
 	"github.com/tenon/tenon/conformance/internal/harness"
 	"github.com/tenon/tenon/conformance/internal/kube"
-	"github.com/tenon/tenon/conformance/internal/local"
 )
 
 // cli runs a command on the fixture's cluster and namespace, and returns all that it printed.
 func (f *fixture) cli(wantCode int, args ...string) string {
 	f.t.Helper()
 	args = append([]string{args[0], "--kubeconfig", f.KubeconfigFile(), "-n", f.ns}, args[1:]...)
-	cmd := exec.CommandContext(harness.Context(f.t), local.Bin("tenon"), args...)
+	cmd := exec.CommandContext(harness.Context(f.t), f.host.Binary, args...)
 	out, err := cmd.CombinedOutput()
 	if !errors.As(err, new(*exec.ExitError)) {
 		harness.Check(f.t, err)

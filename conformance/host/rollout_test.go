@@ -110,7 +110,7 @@ func TestBrokenRevisionIsRefusedWhileTheOldOneServesEvenAfterARestart(t *testing
 			t.Errorf("with %s: want the active digest %s, got %s", step[0], digest, got)
 		}
 	}
-	s.unchanged(parent)
+	s.Unchanged(parent)
 	s.host.Restart()
 	s.ready("b", `names: [b]`)
 	s.WaitField(s.configMap("b"), "data.greeting", "hello")
@@ -144,8 +144,8 @@ func TestCanaryTouchesOnlyItsParentsAndADigestOutlastsItsTag(t *testing.T) {
 	s.WaitField(plugin, "status.canaryDigest", nextDigest)
 	s.WaitField(s.configMap("bird"), "data.greeting", "hi")
 	s.host.WaitIdle()
-	s.unchanged(rest)
-	s.unchanged(restChild)
+	s.Unchanged(rest)
+	s.Unchanged(restChild)
 
 	s.plugin(stable)
 	s.WaitField(s.configMap("bird"), "data.greeting", "hello")

@@ -264,3 +264,25 @@ func TestProviderInterfaceIsServedAndRefusesALeadingDot(t *testing.T) {
 		}
 	}
 }
+
+func TestRegionThatStopsServingProviderInterfaceKeepsItsCopies(t *testing.T) {
+	l := setUp(t)
+	region, name, crd := harness.Own(t), harness.Unique("upgraded"), l.Get(kube.CRD.Named("", "providerinterfaces.k0rdent.mirantis.com"))
+	region.Apply(crd.Ref().New(map[string]any{"spec": crd.Object["spec"]}).String())
+	region.InstallCRDs(azureIdentities)
+	region.Apply(file(t, "../../deploy/examples/providerinterface/provider.yaml"))
+	l.addRegion(name, region.Kubeconfig())
+	secret := l.secret()
+	identity := l.azure(secret)
+	source := l.credential(identity, name)
+	l.waitReady(source)
+	copies := []kube.Object{region.Get(identity), region.Get(secret)}
+
+	region.Serve(crd, "v1beta2", "v1beta2")
+	l.waitUnready(source, "is not served as "+api)
+	region.Unchanged(copies...)
+	region.Serve(crd, "v1beta2", "v1beta1", "v1beta2")
+	l.waitReady(source)
+	l.Delete(source)
+	l.WaitGone(source)
+}

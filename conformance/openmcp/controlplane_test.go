@@ -173,3 +173,34 @@ func seconds(t *testing.T, secret kube.Object, key string) int64 {
 	harness.Check(t, err)
 	return n
 }
+
+// The former operator made the Namespace and the request, and the default policies let only the Namespace be adopted.
+func TestControlPlaneThatWasDeniedStillDeletesItsServicesFirst(t *testing.T) {
+	t.Parallel()
+	l := shared(t)
+	home := l.onboarding.Namespace()
+	text := `{apiVersion: core.openmcp.cloud/v2alpha1, kind: ManagedControlPlane, metadata: {name: shop, namespace: %s, annotations: {%s}}, spec: {iam: {}}}`
+	cp := l.onboarding.Apply(text, home, "")
+	cluster, request := l.provision(cp)
+	l.onboarding.WaitField(cp, "status.phase", "Ready")
+	l.onboarding.WaitCondition(l.onboarding.Apply(text, home, `tenon.dev/paused: "true"`), "Paused", "True")
+	l.platform.Patch(request, `metadata: {managedFields: [{}], annotations: {tenon.dev/owner: null, tenon.dev/applied: null}}`)
+	l.onboarding.WaitCondition(l.onboarding.Apply(text, home, `tenon.dev/adopt: "true"`), "Ready", "False", "Denied", "may not adopt ClusterRequest")
+
+	queues := kube.Kind{APIVersion: "queue.example.com/v1", Kind: "Queue"}
+	l.onboarding.InstallCRDs(queues)
+	provider := l.platform.Apply(`{apiVersion: openmcp.cloud/v1alpha1, kind: ServiceProvider, metadata: {name: %s}, spec: {image: queue}}`, harness.Unique("queue"))
+	l.platform.WaitField(provider, "status.observedGeneration", 1)
+	l.platform.PatchStatus(provider, `status: {resources: [{group: queue.example.com, version: v1, kind: Queue}]}`)
+	queue := l.onboarding.Apply(`{apiVersion: queue.example.com/v1, kind: Queue, metadata: {name: shop, namespace: %s, finalizers: [example.com/busy]}}`, home)
+
+	whole := []kube.Object{l.platform.Get(cluster), request, l.platform.Get(kube.Namespace.Named("", request.GetNamespace()))}
+	l.onboarding.Delete(cp)
+	l.onboarding.WaitCondition(cp, "AllServicesDeleted", "False", "WaitingForServiceDeletion")
+	l.platform.Kept(whole...)
+	l.onboarding.Patch(queue, `metadata: {finalizers: []}`)
+	l.onboarding.WaitGone(cp)
+	for _, o := range whole {
+		l.platform.WaitGone(o)
+	}
+}

@@ -35,20 +35,27 @@ type landscape struct {
 }
 
 func newLandscape(t *testing.T, args ...string) *landscape {
-	c := harness.Shared(t)
+	return landscapeOn(t, harness.Shared(t), args...)
+}
+
+func landscapeOn(t *testing.T, c *harness.Cluster, args ...string) *landscape {
 	l := &landscape{Cluster: c, t: t, ns: c.Namespace()}
-	l.host = c.StartHost(harness.HostOptions{Plugins: []string{"scheduler"}, Config: l.config(3), Args: args})
+	l.host = l.start(args...)
 	return l
+}
+
+func (l *landscape) start(args ...string) *harness.Host {
+	return l.StartHost(harness.HostOptions{Plugins: []string{"scheduler"}, Config: l.config(3), Args: args})
 }
 
 func (l *landscape) config(tenancyCount int) string {
 	return fmt.Sprintf(`
 scheduler:
   scope: Namespaced
-  selectors: {requests: {matchLabels: {test: %s}}}
+  selectors: {requests: {matchLabels: {test: %s}}, clusters: {matchLabels: {test: %[1]s}}}
   purposeMappings:
-    shared: {tenancyCount: %d, template: {spec: {profile: large, tenancy: Shared}}}
-    own: {template: {spec: {profile: small, tenancy: Exclusive}}}
+    shared: {tenancyCount: %d, template: {metadata: {labels: {test: %[1]s}}, spec: {profile: large, tenancy: Shared}}}
+    own: {template: {metadata: {labels: {test: %[1]s}}, spec: {profile: small, tenancy: Exclusive}}}
 `, l.ns, tenancyCount)
 }
 
@@ -194,7 +201,7 @@ func (l *landscape) setPolicy(name, text string) {
 }
 
 func TestEditedPolicyLiftsAHeldDeletion(t *testing.T) {
-	l := newLandscape(t)
+	l := newLandscape(t, "--policy-grace=1s")
 	request, cluster := l.granted("held", "own")
 	l.setPolicy("freeze.rego", `package tenon.cleanup
 hold contains "change freeze" if input.object.kind == "Cluster"`)
@@ -227,7 +234,7 @@ func TestEditedConfigurationTakesEffectAndABrokenOneDoesNot(t *testing.T) {
 	unmapped := l.Apply(l.requestText("unmapped", "later"))
 	l.WaitCondition(unmapped, "Ready", "False", "ConfigurationProblem", "later")
 
-	l.host.SetConfig(l.config(1) + "    later: {template: {spec: {profile: small, tenancy: Exclusive}}}\n")
+	l.host.SetConfig(l.config(1) + "    later: {template: {metadata: {labels: {test: " + l.ns + "}}, spec: {profile: small, tenancy: Exclusive}}}\n")
 	l.WaitField(unmapped, "status.phase", "Granted")
 	l.host.SetConfig(l.config(-1))
 	l.host.WaitLog("purposeMappings.shared.tenancyCount")
@@ -247,7 +254,7 @@ func TestRequestWaitsForTheDeletionOfItsCluster(t *testing.T) {
 }
 
 func TestLostClaimAndLostClusterComeBack(t *testing.T) {
-	l := newLandscape(t)
+	l := newLandscape(t, "--restore-wait=2s")
 	a, cluster := l.granted("a", "shared")
 	l.granted("b", "shared")
 	l.Patch(cluster, `metadata: {finalizers: null}`)
@@ -261,10 +268,11 @@ func TestLostClaimAndLostClusterComeBack(t *testing.T) {
 		t.Fatal("the Cluster was not made again")
 	}
 
-	// A request that is removed by force leaves a claim, which is swept.
+	// A request that is removed by force leaves a claim, which is swept after the wait.
 	l.host.Stop()
 	l.Patch(a, `metadata: {finalizers: null}`)
 	l.Delete(a)
 	l.host.Start()
+	l.WaitEvent(cluster, "since its parent may yet be restored")
 	l.WaitField(cluster, "metadata.finalizers.#", 1)
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"slices"
 	"strings"
 
@@ -27,16 +28,9 @@ func finalize(c *sdk.Context, cp *controlPlane) error {
 	}
 	cp.Status.Phase = "Terminating"
 
-	// A namesake of another kind may have the cluster, and so the services.
-	primary := cp.clusterRequest(cp.Name)
-	live, err := primary.Get(c)
-	if err != nil {
+	if theirs, err := namesakeHasCluster(c, cp); theirs || err != nil {
 		return err
 	}
-	if ours, err := primary.Ours(c); err != nil || live != nil && !ours {
-		return err
-	}
-
 	if err := condition(c, "AllServicesDeleted", deleteServices(c, cp)); err != nil {
 		return err
 	}
@@ -45,6 +39,19 @@ func finalize(c *sdk.Context, cp *controlPlane) error {
 		return err
 	}
 	return takeOverRequests(c, cp)
+}
+
+// namesakeHasCluster reports whether the cluster, and so the services, are those of a control plane of
+// another kind. The Namespace tells too: its deletion would take a request with it that was never adopted.
+func namesakeHasCluster(c *sdk.Context, cp *controlPlane) (bool, error) {
+	primary := cp.clusterRequest(cp.Name)
+	live, err := primary.Get(c)
+	if live == nil {
+		return false, err
+	}
+	hasRequest, requestErr := primary.Ours(c)
+	hasNamespace, namespaceErr := cp.namespace().Ours(c)
+	return !hasRequest && !hasNamespace, errors.Join(requestErr, namespaceErr)
 }
 
 // deleteServices deletes the control plane's namesakes of each kind that a ServiceProvider has registered.
@@ -105,26 +112,39 @@ func spareNamespace(c *sdk.Context, cp *controlPlane) error {
 	return nil
 }
 
-// takeOverRequests adds to the teardown the ClusterRequests that others have
-// named in finalizers, in the wave between the primary one and the AccessRequests.
+// takeOverRequests adds to the teardown the primary ClusterRequest, if that was never adopted,
+// and in the wave above it those that others have named in finalizers.
 func takeOverRequests(c *sdk.Context, cp *controlPlane) error {
 	finalizers := slices.DeleteFunc(slices.Clone(cp.Finalizers), func(f string) bool { return !strings.HasPrefix(f, openmcp.ClaimPrefix) })
 	cp.holdFor(c, finalizers...)
 	c.NextWave() // the Namespace's
-	c.NextWave() // the primary ClusterRequest's
+	primary := cp.clusterRequest(cp.Name)
+	ours, err := primary.Ours(c)
+	if err == nil && !ours {
+		err = takeOver(c, primary)
+	}
+	if err != nil {
+		return err
+	}
+	c.NextWave()
 	for _, finalizer := range finalizers {
-		ref := cp.clusterRequest(strings.TrimPrefix(finalizer, openmcp.ClaimPrefix))
-		live, err := ref.Get(c)
-		if err != nil {
-			return err
-		}
-		switch {
-		case live == nil || live.Name == cp.Name:
-		case live.Deleting():
-			return waitingFor("ClusterRequestDeletion", "%s is being deleted", ref)
-		default:
-			ref.Apply(c, openmcp.ClusterRequest{Spec: live.Spec}, sdk.Adopt)
+		if name := strings.TrimPrefix(finalizer, openmcp.ClaimPrefix); name != cp.Name {
+			if err := takeOver(c, cp.clusterRequest(name)); err != nil {
+				return err
+			}
 		}
 	}
+	return nil
+}
+
+func takeOver(c *sdk.Context, ref sdk.Ref[openmcp.ClusterRequest]) error {
+	live, err := ref.Get(c)
+	switch {
+	case live == nil:
+		return err
+	case live.Deleting():
+		return waitingFor("ClusterRequestDeletion", "%s is being deleted", ref)
+	}
+	ref.Apply(c, openmcp.ClusterRequest{Spec: live.Spec}, sdk.Adopt)
 	return nil
 }

@@ -66,12 +66,29 @@ func Own(t testing.TB) *Cluster {
 	return &Cluster{Client: server.Client, t: t, server: server}
 }
 
+// Alone starts an empty cluster, with no controllers, on an etcd of its own.
+func Alone(t testing.TB) (*Cluster, *local.ControlPlane) {
+	t.Helper()
+	skipIfExternal(t)
+	plane, err := local.StartControlPlane(Context(t))
+	Check(t, err)
+	t.Cleanup(plane.Stop)
+	server, err := plane.StartCluster(Context(t), local.ClusterOptions{})
+	Check(t, err)
+	return &Cluster{Client: server.Client, t: t, server: server}, plane
+}
+
 func localOnly(t testing.TB) *local.ControlPlane {
+	t.Helper()
+	skipIfExternal(t)
+	return ControlPlane(t)
+}
+
+func skipIfExternal(t testing.TB) {
 	t.Helper()
 	if os.Getenv("TENON_TEST_KUBECONFIG") != "" {
 		t.Skip("needs a local API server, and TENON_TEST_KUBECONFIG is set")
 	}
-	return ControlPlane(t)
 }
 
 // Connect acts through a kubeconfig, such as one that the host wrote.

@@ -20,9 +20,9 @@ import (
 // ControlPlane is one etcd, which holds any number of clusters.
 type ControlPlane struct {
 	// Dir holds every file and log. Stop removes it.
-	Dir  string
-	etcd *Process
-	url  string
+	Dir        string
+	etcd       *Process
+	url, peers string
 
 	mu       sync.Mutex
 	clusters []*Cluster
@@ -42,22 +42,41 @@ func StartControlPlane(ctx context.Context) (*ControlPlane, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &ControlPlane{Dir: dir, url: "http://" + clients}
-	p.etcd, err = StartProcess(program("etcd",
-		"--data-dir="+filepath.Join(dir, "etcd"), "--unsafe-no-fsync", "--log-level=error",
-		"--listen-client-urls="+p.url, "--advertise-client-urls="+p.url, "--listen-peer-urls=http://"+peers,
-	), filepath.Join(dir, "etcd.log"))
-	if err == nil {
-		err = p.etcd.waitFor(ctx, func() error {
-			_, err := fetch(ctx, http.DefaultClient, p.url+"/health")
-			return err
-		})
-	}
-	if err != nil {
+	p := &ControlPlane{Dir: dir, url: "http://" + clients, peers: "http://" + peers}
+	if err := p.startEtcd(ctx); err != nil {
 		p.Stop()
 		return nil, err
 	}
 	return p, nil
+}
+
+func (p *ControlPlane) startEtcd(ctx context.Context) (err error) {
+	p.etcd, err = StartProcess(program("etcd",
+		"--data-dir="+filepath.Join(p.Dir, "etcd"), "--unsafe-no-fsync", "--log-level=error",
+		"--listen-client-urls="+p.url, "--advertise-client-urls="+p.url, "--listen-peer-urls="+p.peers,
+	), filepath.Join(p.Dir, "etcd.log"))
+	if err != nil {
+		return err
+	}
+	return p.etcd.waitFor(ctx, func() error {
+		_, err := fetch(ctx, http.DefaultClient, p.url+"/health")
+		return err
+	})
+}
+
+// Offline stops every cluster and etcd, hands etcd's data folder to do, and starts them again.
+func (p *ControlPlane) Offline(ctx context.Context, do func(data string) error) error {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, c := range p.clusters {
+		c.Stop()
+	}
+	p.etcd.Stop()
+	err := errors.Join(do(filepath.Join(p.Dir, "etcd")), p.startEtcd(ctx))
+	for _, c := range p.clusters {
+		err = errors.Join(err, c.Start(ctx))
+	}
+	return err
 }
 
 // Stop ends every cluster and etcd, and removes their files.

@@ -37,6 +37,8 @@ type Host struct {
 	*Process
 	PluginDir, PolicyDir, ConfigFile, KubeconfigFile string
 	Namespace, MetricsAddress, HealthAddress         string
+	// Binary is what the next Start runs. TENON_TEST_HOST_BINARY names another build of tenon to begin with.
+	Binary string
 
 	dir       string
 	args, env []string
@@ -48,6 +50,7 @@ func NewHost(dir string, client *kube.Client, options HostOptions) (*Host, error
 		PluginDir: filepath.Join(dir, "plugins"), PolicyDir: filepath.Join(dir, "policies"),
 		ConfigFile: filepath.Join(dir, "config", "config.yaml"), KubeconfigFile: filepath.Join(dir, "kubeconfig"),
 		Namespace: cmp.Or(options.Namespace, "tenon-system"),
+		Binary:    cmp.Or(os.Getenv("TENON_TEST_HOST_BINARY"), Bin("tenon")),
 		dir:       dir, args: options.Args, env: options.Env,
 	}
 	errs := make([]error, 2)
@@ -67,9 +70,10 @@ func NewHost(dir string, client *kube.Client, options HostOptions) (*Host, error
 }
 
 // AddPlugin copies a shipped plugin, or a .wasm file, into the host's folder.
+// TENON_TEST_PLUGINS names a folder with other builds of the shipped ones.
 func (h *Host) AddPlugin(plugin string) error {
 	if !strings.HasSuffix(plugin, ".wasm") {
-		plugin = Bin("plugins", plugin+".wasm")
+		plugin = filepath.Join(cmp.Or(os.Getenv("TENON_TEST_PLUGINS"), Bin("plugins")), plugin+".wasm")
 	}
 	data, err := os.ReadFile(plugin)
 	if err != nil {
@@ -96,9 +100,8 @@ func (h *Host) replace(file string, data []byte) error {
 }
 
 // Start runs the host, also after Stop or Kill. It does not wait for it to be ready.
-// TENON_TEST_HOST_BINARY names another build of tenon to run.
 func (h *Host) Start() error {
-	cmd := exec.Command(cmp.Or(os.Getenv("TENON_TEST_HOST_BINARY"), Bin("tenon")), append([]string{
+	cmd := exec.Command(h.Binary, append([]string{
 		"run", "--kubeconfig", h.KubeconfigFile, "--namespace", h.Namespace,
 		"--name", fmt.Sprintf("tenon-%08x", crc32.ChecksumIEEE([]byte(h.dir))), // hosts that share a name share their plugins' records
 		"--plugins", h.PluginDir, "--policies", h.PolicyDir, "--config", h.ConfigFile,

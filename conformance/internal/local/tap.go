@@ -17,19 +17,27 @@ type Tap struct {
 	strict   bool
 	before   func(kube.Request) int
 	after    func(kube.Request)
+	hangs    func(kube.Request) bool
 	hung     chan struct{}
 }
 
 // Hang stalls new requests and open watches, until Resume.
-func (t *Tap) Hang() {
+func (t *Tap) Hang() { t.hang(func(kube.Request) bool { return true }) }
+
+// Delay holds back what the watches of a resource have to tell, until Resume.
+func (t *Tap) Delay(resource string) {
+	t.hang(func(r kube.Request) bool { return r.IsWatch() && r.Resource == resource })
+}
+
+func (t *Tap) hang(which func(kube.Request) bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.hung == nil {
+	if t.hangs = which; t.hung == nil {
 		t.hung = make(chan struct{})
 	}
 }
 
-// Resume undoes Hang.
+// Resume undoes Hang and Delay.
 func (t *Tap) Resume() {
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -119,9 +127,9 @@ func (t *Tap) Pass(w http.ResponseWriter, r *http.Request, next http.HandlerFunc
 // stall waits while the tap hangs, and reports whether the client is still there.
 func (t *Tap) stall(r *http.Request) bool {
 	t.mu.Lock()
-	hung := t.hung
+	hung, hangs := t.hung, t.hangs
 	t.mu.Unlock()
-	if hung == nil {
+	if hung == nil || !hangs(kube.ParseRequest(r)) {
 		return true
 	}
 	select {

@@ -12,10 +12,10 @@ import (
 	"github.com/tenon/tenon/sdk/abi"
 )
 
-// testdata/stored-v1.txt is a world as the first release leaves it: a target and
-// an object to a line. Clusters hold such objects for ever, so never edit it.
-// A new format gets a file of its own, and must still read this one.
-const storedV1 = "testdata/stored-v1.txt"
+// Each file is a world as a release leaves it: a target and an object to a line.
+// Clusters hold such objects for ever, so never edit one. A new format gets a
+// file of its own, and must still read the others.
+var stored = []string{"testdata/stored-v1.txt", "testdata/stored-v1-uid.txt"}
 
 func everyMark() []abi.Write {
 	return []abi.Write{
@@ -36,28 +36,31 @@ func TestWhatIsStoredKeepsItsFormat(t *testing.T) {
 	f.having(everyMark()...)
 	var got strings.Builder
 	for _, o := range f.Objects() {
-		stored := *o.Object
-		stored.ResourceVersion, stored.UID, stored.CreationTimestamp = "", "", ""
-		fmt.Fprintf(&got, "%s %s\n", o.Target, object.Encode(stored.Map()))
+		kept := *o.Object
+		kept.ResourceVersion, kept.CreationTimestamp = "", ""
+		fmt.Fprintf(&got, "%s %s\n", o.Target, object.Encode(kept.Map()))
 	}
-	golden, err := os.ReadFile(storedV1)
+	latest := stored[len(stored)-1]
+	golden, err := os.ReadFile(latest)
 	f.ok(err)
-	f.equal(storedV1, got.String(), string(golden))
+	f.equal(latest, got.String(), string(golden))
 }
 
-func TestWhatTheFirstReleaseStoredIsSettledAndTornDown(t *testing.T) {
-	f := setUp(t)
-	f.World = memory.New(start)
-	golden, err := os.ReadFile(storedV1)
-	f.ok(err)
-	for line := range strings.Lines(string(golden)) {
-		name, document, _ := strings.Cut(line, " ")
-		target, err := object.ParseTarget(name)
+func TestWhatEachReleaseStoredIsSettledAndTornDown(t *testing.T) {
+	for _, file := range stored {
+		f := setUp(t)
+		f.World = memory.New(start)
+		golden, err := os.ReadFile(file)
 		f.ok(err)
-		f.ok(f.Put(target, []byte(document)))
+		for line := range strings.Lines(string(golden)) {
+			name, document, _ := strings.Cut(line, " ")
+			target, err := object.ParseTarget(name)
+			f.ok(err)
+			f.ok(f.Put(target, []byte(document)))
+		}
+		f.equal("writes after "+file, f.having(everyMark()...).writes, 0)
+		f.delete(app)
+		f.settles(engine.Deleted)
+		f.holds("b=1 lent")
 	}
-	f.equal("writes", f.having(everyMark()...).writes, 0)
-	f.delete(app)
-	f.settles(engine.Deleted)
-	f.holds("b=1 lent")
 }

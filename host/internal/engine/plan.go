@@ -66,7 +66,7 @@ func plan(ctx context.Context, v *view, seen observation) Plan {
 	switch {
 	case v.blind != nil:
 		p = p.withheld(v.blind)
-	case p.result != nil && p.result.Outcome != abi.Failed:
+	case p.result != nil && p.mode >= writing:
 		p = v.sweeping(ctx, p)
 	}
 	if p.mode == tearingDown {

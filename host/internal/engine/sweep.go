@@ -104,10 +104,15 @@ func (v *view) sweeping(ctx context.Context, p Plan) Plan {
 		r := &p.requests[c.request]
 		if parent := namesakes[c.key]; parent != nil && v.mayWant(parent, r.Ref) {
 			keep(c, stalled(ReasonVanished, "%s keeps the claim %s, which %s had before it was restored or made again", r.Ref, c.name, parent.Ref(abi.Target{})))
-		} else if r.frees = true; c.key != "" {
+			continue
+		}
+		if r.frees = true; c.key != "" {
 			r.strip.Annotations = append(r.strip.Annotations, c.key)
 		}
-		p.observed[inventory.KeyOf(r.Ref)] = true // the next pass takes the note off
+		// The note goes with the claim, or else in the next pass.
+		if p.observed[inventory.KeyOf(r.Ref)] = true; r.Ref == v.self {
+			r.strip.Annotations = append(r.strip.Annotations, noteKey)
+		}
 	}
 	return p
 }
