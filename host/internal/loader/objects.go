@@ -34,7 +34,8 @@ type objects struct {
 	// retries wakes the loader.
 	retries *time.Timer
 	lease   *controller.Lease
-	defined bool
+	// defined is when the CRDs were made sure of, and zero until then.
+	defined time.Time
 	roll    roll
 
 	plugins, policies []*object.Object
@@ -57,20 +58,25 @@ func (o *objects) read(ctx context.Context) bool {
 	if o.host == nil {
 		return true
 	}
-	if !o.defined {
+	if o.defined.IsZero() {
 		err := o.define(ctx)
-		controller.Report(o.host.Log, "", "crds", err)
-		o.defined = err == nil
+		if controller.Report(o.host.Log, "", "crds", err); err == nil {
+			o.defined = time.Now()
+		}
 	}
+	// A new CRD is established a moment before it is served.
+	arriving := time.Since(o.defined) < retryWrite
 	session := o.host.World.Begin(o.subscriber, target.Options{})
 	defer session.End()
 	list := func(kind string) ([]*object.Object, error) {
 		found, err := session.List(ctx, abi.Ref{Target: hosting, APIVersion: APIVersion, Kind: kind}, nil)
-		if errors.Is(err, engine.ErrNotServed) {
-			o.defined = false // its CRD is not served yet, or has been deleted
+		switch {
+		case errors.Is(err, engine.ErrNotServed):
+			o.defined = time.Time{} // its CRD is not served yet, or has been deleted
 			return nil, nil
-		}
-		if apierrors.IsForbidden(err) {
+		case errors.Is(err, engine.ErrVersion):
+			err = fmt.Errorf("%s %s: %w", APIVersion, kind, err)
+		case apierrors.IsForbidden(err):
 			err = fmt.Errorf("%w; grant that, or pass --plugin-objects=false", err)
 		}
 		return found, err
@@ -84,10 +90,10 @@ func (o *objects) read(ctx context.Context) bool {
 	if err = errors.Join(err, uncalled); err == nil {
 		o.plugins, o.policies = plugins, policies
 	}
-	if !o.defined || uncalled != nil {
+	if arriving = arriving && errors.Is(err, engine.ErrVersion); arriving || o.defined.IsZero() || uncalled != nil {
 		o.retry()
 	}
-	if ctx.Err() == nil {
+	if ctx.Err() == nil && !arriving {
 		controller.Report(o.host.Log, "", "objects", err)
 	}
 	return err == nil

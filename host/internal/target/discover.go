@@ -22,8 +22,8 @@ func (c *cluster) discover(ctx context.Context, id kindKey) (resource, error) {
 	if !errors.Is(err, engine.ErrNotServed) {
 		return r, err
 	}
-	if _, err := c.anyVersion(ctx, c.everything().logical, id); err != nil {
-		return r, err
+	if found, err := c.anyVersion(ctx, c.everything().logical, id); err != nil || found.kindKey == id {
+		return found, err
 	}
 	return r, engine.ErrVersion
 }
