@@ -36,7 +36,7 @@ func (k Kind[T]) list(f Filter) *abi.List {
 }
 
 // List reads the objects that pass the filter, sorted by namespace and name. A
-// kind that is not served has none. The read is recorded.
+// kind that does not exist has none. The read is recorded.
 func (k Kind[T]) List(c *Context, filter Filter) ([]*T, error) {
 	answer, err := c.query(abi.Query{List: k.list(filter)})
 	if err != nil {

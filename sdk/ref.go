@@ -127,6 +127,7 @@ func (r Ref[T]) Retain(c *Context) { c.result.Retain = append(c.result.Retain, r
 func (r Ref[T]) Delete(c *Context) { c.result.Delete = append(c.result.Delete, r.Ref) }
 
 // RemoveFinalizers takes finalizers off the parent, or off an object that this call read.
+// Another parent's claim comes off only once that parent has had time to be restored.
 func (r Ref[T]) RemoveFinalizers(c *Context, finalizers ...string) {
 	c.result.Remove = append(c.result.Remove, abi.Removal{Ref: r.Ref, Finalizers: finalizers})
 }

@@ -85,6 +85,7 @@ func TestTheChartRefusesMisspeltValues(t *testing.T) {
 	for value, want := range map[string]string{
 		"plugins={schedular}": `"schedular" is not one of ` + strings.Join(shipped(t), ", "),
 		"replicaCount=3":      "replicaCount",
+		"restoreWait=1d":      "restoreWait",
 	} {
 		if output, err := try(t, "helm", "template", chart, "--set", value); err == nil || !strings.Contains(output, want) {
 			t.Errorf("--set %s: want a failure that says %q, got:\n%s", value, want, output)

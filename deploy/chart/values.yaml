@@ -35,6 +35,9 @@ replicas: 2
 shard: ""
 # Passes at a time. 0 leaves it to the host.
 workers: 0
+# How long a restore may take, and how long a hold outlasts its rule. Empty leaves them to the host: 1h and 10s.
+restoreWait: ""
+policyGrace: ""
 log:
   format: json
   level: info

@@ -37,6 +37,12 @@ spec:
         {{- with .Values.workers }}
         - --workers={{ . }}
         {{- end }}
+        {{- with .Values.restoreWait }}
+        - --restore-wait={{ . }}
+        {{- end }}
+        {{- with .Values.policyGrace }}
+        - --policy-grace={{ . }}
+        {{- end }}
         - --log-format={{ .Values.log.format }}
         - --log-level={{ .Values.log.level }}
         - --metrics-bind-address=:8080

@@ -57,7 +57,7 @@ func TestNothingIsDeletedThatIsWantedOrHeld(t *testing.T) {
 			s := base
 			s.tally = &total
 			if s.run(seed); s.failure != "" {
-				t.Errorf("-seed %d -seeds 1, with %v: %s\nafter:\n%s", seed, s.faults, s.failure, strings.Join(s.history[max(len(s.history)-60, 0):], "\n"))
+				t.Errorf("-seed %d -seeds 1, %s\nafter:\n%s", seed, s.failure, strings.Join(s.history[max(len(s.history)-60, 0):], "\n"))
 			}
 		}
 		if t.Logf("%+v", total); total.deletes == 0 && *seeds > 1 {
@@ -98,7 +98,7 @@ func (s *simulation) log(format string, args ...any) {
 // fail keeps the first failure, which ends the history.
 func (s *simulation) fail(format string, args ...any) {
 	if s.failure == "" {
-		s.failure = fmt.Sprintf(format, args...)
+		s.failure = fmt.Sprintf("with %v: ", s.faults) + fmt.Sprintf(format, args...)
 	}
 }
 
