@@ -166,14 +166,16 @@ func (l *landscape) tenon(args ...string) {
 	}
 }
 
-func TestRequestAppliedAnewGetsItsExclusiveClusterBack(t *testing.T) {
+func TestRequestsAppliedAnewFindTheirRestoredClustersByTheMarks(t *testing.T) {
 	l := newLandscape(t, noWait)
-	request, cluster := l.granted("a", "own")
-	before := l.Get(cluster)
-	l.host.Stop()
-	l.Wipe(request)
-	l.Apply(l.requestText("a", "own"))
+	requests, clusters := l.disaster()
+	l.Restore(false, clusters...)
+	for _, request := range requests {
+		l.Apply(l.requestText(request.GetName(), request.Text("spec.purpose")))
+	}
 	l.host.Start()
-	l.waitRestored([]kube.Object{request})
-	l.Kept(before)
+	l.waitRestored(requests)
+	if now := l.List(clusterKind, l.ns); len(now) != len(clusters) || slices.ContainsFunc(now, madeByTenon) {
+		t.Errorf("want the %d restored Clusters, got %v", len(clusters), now)
+	}
 }

@@ -49,14 +49,17 @@ func schedule(c *sdk.Context, r *request) error {
 	}
 	r.Status.Phase = openmcp.Pending
 
-	// A claim without a status is from a pass that was cut short.
+	// A claim without a status is from a pass that was cut short, or from before a
+	// restore. The host finds that by the request's name, which may have been reused.
 	claimed, err := clusters.List(c, sdk.Filter{Finalizer: openmcp.ClaimPrefix + r.UID})
 	if err != nil {
 		return err
 	}
-	if len(claimed) > 0 {
-		grant(c, cfg, r, claimed[0])
-		return nil
+	for _, existing := range claimed {
+		if slices.Contains(existing.Finalizers, openmcp.ClaimPrefix+r.UID) || slices.Contains(existing.Spec.Purposes, r.Spec.Purpose) {
+			grant(c, cfg, r, existing)
+			return nil
+		}
 	}
 	return place(c, cfg, r)
 }

@@ -100,10 +100,6 @@ func propose(c *sdk.Context, m mapping, r *request) (cluster, candidate, error) 
 			verdict, err := ref.Propose(c, fresh)
 			return fresh, verdict, err
 		}
-		// A request that was applied anew, with no inventory, has its mark on the Cluster still.
-		if ours, err := ref.Ours(c); err != nil || ours && !taken.Deleting() {
-			return *taken, candidate{}, err
-		}
 		// A reused request name leads to the Cluster that its earlier namesake
 		// made, now full or on its way out. Anything else is someone else's.
 		outgrown := taken.Spec.Shared() && m.Template.Spec.Shared() && slices.Contains(taken.Spec.Purposes, r.Spec.Purpose)

@@ -204,10 +204,10 @@ func (r *runner) rerun() {
 
 // enqueue asks for a pass. The caller holds the lock.
 func (r *runner) enqueue(t *task, priority int) {
-	if t.dropped || t.queued && t.priority >= priority {
+	if t.due = time.Now(); t.dropped || t.queued && t.priority >= priority {
 		return
 	}
-	if t.due = time.Now(); !t.queued && !t.running {
+	if !t.queued && !t.running {
 		r.metrics.depth.Inc()
 	}
 	if t.queued, t.priority = true, priority; !t.running {

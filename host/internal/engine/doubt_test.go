@@ -3,7 +3,6 @@ package engine_test
 import (
 	"context"
 	"testing"
-	"time"
 
 	"github.com/tenon/tenon/host/internal/engine"
 	"github.com/tenon/tenon/host/internal/object"
@@ -134,37 +133,6 @@ func TestAPluginMayTryVersionsButNotTakeAnUnservedOneForNone(t *testing.T) {
 	reads(old)
 	f.settles(engine.Waiting, "NotServed", old.APIVersion)
 	f.holds("a=1 p")
-}
-
-// restore gives the parent a new UID, and keeps its annotations and finalizers.
-func (f *fixture) restore() {
-	saved := f.live(app)
-	f.setFinalizers(app)
-	f.delete(app)
-	f.put(app, string(object.Encode(map[string]any{"metadata": map[string]any{"annotations": saved.Annotations, "finalizers": saved.Finalizers}})))
-}
-
-func TestARestoredParentPrunesNothingUntilItIsToldThatTheRestoreIsComplete(t *testing.T) {
-	f := setUp(t).having(want(a, "1"), want(b, "1"))
-	f.RestoreWait = time.Hour
-	f.restore()
-	f.declares(want(a, "2"))
-	f.World.Now = start.Add(48 * time.Hour)
-	f.settles(engine.Waiting, "Restoring", "ConfigMap team/b", engine.RestoredKey)
-	f.holds("a=2 b=1")
-
-	f.annotate(app, engine.RestoredKey, "true")
-	f.settles(engine.Waiting, "Restoring")
-	f.annotate(app, engine.RestoredKey, f.live(app).UID)
-	f.settles(engine.Ready)
-	f.holds("a=2")
-}
-
-func TestARestoredParentThatHasFoundEverythingPrunesAgain(t *testing.T) {
-	f := setUp(t).having(want(a, "1"), want(b, "1"))
-	f.restore()
-	f.having(want(a, "1"), want(b, "1")).having(want(a, "1"))
-	f.holds("a=1")
 }
 
 func TestACopiedMarkWithAForgedEntryGetsNothingDeleted(t *testing.T) {

@@ -106,9 +106,6 @@ func (o *observer) lookUp(ctx context.Context, query abi.Query) (answer abi.Answ
 		return o.check(ctx, *query.Check)
 	case query.List != nil:
 		ref, objects, err := o.list(ctx, *query.List)
-		if err == nil {
-			objects, err = o.formerlyClaimed(ctx, *query.List, ref, objects)
-		}
 		for _, live := range objects {
 			answer.Objects = append(answer.Objects, o.forGuest(live, ref.Target))
 		}

@@ -104,7 +104,7 @@ func (p Plan) annotating(key, value string) Plan {
 // withheld is the plan without all that is irreversible.
 func (p Plan) withheld(why *Problem) Plan {
 	p.mode, p.problems, p.removals = p.lowered(), append(slices.Clip(p.problems), why), nil
-	p.requests = slices.DeleteFunc(slices.Clone(p.requests), func(r request) bool { return r.deletes || r.irreversible() })
+	p.requests = slices.DeleteFunc(slices.Clone(p.requests), request.takesAway)
 	p.writes, p.annotations = slices.Clone(p.writes), maps.Clone(p.annotations)
 	delete(p.annotations, inventory.VanishedPrefix+p.Plugin.Name)
 	for i, w := range p.writes {

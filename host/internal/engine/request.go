@@ -29,6 +29,12 @@ func (r request) irreversible() bool {
 	return r.problem == nil && (r.permit != nil || r.frees || len(after.Finalizers) < len(r.live.Finalizers))
 }
 
+// takesAway says that the request may delete, or take off a claim.
+func (r request) takesAway() bool {
+	_, changed := stripped(r.live, abi.Removal{Finalizers: r.strip.Finalizers, Labels: r.strip.Labels})
+	return r.deletes || changed
+}
+
 // requests gathers them by object. Those for an object that does not exist are left out.
 func (o *observer) requests(ctx context.Context, result abi.Result) (requests []request, _ error) {
 	index := map[inventory.Key]int{}

@@ -34,8 +34,9 @@ func (s *scope) restored(record inventory.Inventory) bool {
 	wrote := func(m object.Manager) bool {
 		return m.Name == s.owner.Manager("parent") && m.Time >= s.Parent.CreationTimestamp
 	}
-	created := func(m object.Manager) bool { return !strings.HasPrefix(m.Name, object.ManagerPrefix) }
-	return s.Now.Before(s.restoreEnds()) && slices.ContainsFunc(s.Parent.ManagedFields, created) && !slices.ContainsFunc(s.Parent.ManagedFields, wrote)
+	// An object that was never on a server, as in a rendered case, has only the host's managers, with no time.
+	served := func(m object.Manager) bool { return m.Time != "" || !strings.HasPrefix(m.Name, object.ManagerPrefix) }
+	return slices.ContainsFunc(s.Parent.ManagedFields, served) && !slices.ContainsFunc(s.Parent.ManagedFields, wrote)
 }
 
 // restoreEnds is when a restored parent stops waiting for its objects.
@@ -58,7 +59,11 @@ func (o *observer) awaitRestore(ref abi.Ref) error {
 		return nil
 	}
 	o.outcome.runAt(o.restoreEnds())
-	return o.restoring("waits for %s until %s", ref, o.restoreEnds().Format(time.RFC3339))
+	return o.awaiting(ref)
+}
+
+func (s *scope) awaiting(ref abi.Ref) *Problem {
+	return s.restoring("waits for %s until %s", ref, s.restoreEnds().Format(time.RFC3339))
 }
 
 // awaitPlaces keeps a restored parent from being placed anew while its place may yet be restored.
@@ -91,49 +96,66 @@ func (w write) irreplaceable() bool {
 	return random || w.Create == abi.CreateOnce || w.Ref.Kind == "PersistentVolumeClaim"
 }
 
-// formerlyClaimed adds, to a list of what is claimed under the parent's UID, the
-// objects that its record and their marks show it to have claimed under an earlier one.
-func (o *observer) formerlyClaimed(ctx context.Context, list abi.List, ref abi.Ref, listed []*object.Object) ([]*object.Object, error) {
-	prefix, byUID := strings.CutSuffix(list.Finalizer, o.Parent.UID)
+// filterOf compiles the filters of a list. What is claimed under the parent's UID
+// includes what its mark shows it to have claimed under an earlier one.
+func (s *scope) filterOf(list abi.List) (*object.Filter, error) {
+	claim, owner := list.Finalizer, s.owner // the filter outlives the pass
+	prefix, byUID := strings.CutSuffix(claim, s.Parent.UID)
 	if !byUID || prefix == "" {
-		return listed, nil
+		return object.NewFilter(list)
 	}
 	list.Finalizer = ""
-	filter, _ := object.NewFilter(list) // the list has passed
-	for _, entry := range o.record.Sorted() {
-		key := inventory.KeyOf(entry.Ref)
-		if kindKey(key) != kindKey(inventory.KeyOf(ref)) || ref.Namespace != "" && ref.Namespace != key.Namespace ||
-			slices.ContainsFunc(listed, func(live *object.Object) bool { return live.Namespace == key.Namespace && live.Name == key.Name }) {
-			continue
-		}
-		entry.Target, entry.APIVersion = ref.Target, ref.APIVersion
-		live, err := o.get(ctx, entry.Ref)
-		if err != nil && !absent(err) {
-			return nil, err
-		}
-		if mark, _ := o.owner.MarkOn(live); mark.Holder.Prefix == prefix && mark.Holder.Name != o.Parent.UID && mark.Stands(live) && filter.Matches(live) {
-			listed = append(slices.Clip(listed), live)
-			object.Sort(listed)
-		}
+	filter, err := object.NewFilter(list)
+	if err != nil {
+		return nil, err
 	}
-	return listed, nil
+	key := owner.ShareKey()
+	return filter.Where(claim, func(live *object.Object) bool {
+		if _, marked := live.Annotations[key]; marked {
+			if mark, _ := owner.MarkOn(live); mark.Holder.Prefix == prefix && !mark.Released && mark.Stands(live) {
+				return true
+			}
+		}
+		return slices.Contains(live.Finalizers, claim)
+	}), nil
 }
 
-// sparingRestored is the plan that prunes nothing of a restored parent, and notes when that has found everything.
+// sparingRestored is the plan in which a restored parent deletes and forgets nothing, and notes when that has found everything.
 func (p Plan) sparingRestored(stored inventory.Inventory) Plan {
-	if !p.restored(stored) {
-		p.record.UID = p.Parent.UID
+	if p.record.UID = p.Parent.UID; !p.restored(stored) {
+		return p
+	}
+	if p.Parent.Deleting() {
+		// What a finalize step decides is of this parent, and must be read back as that.
+		if p.mode != tearingDown {
+			p.record.UID = cmp.Or(stored.UID, unknownUID)
+		}
 		return p
 	}
 	whole := p.mode == pruning && !slices.ContainsFunc(p.writes, func(w write) bool { return w.problem != nil && w.problem.Reason == ReasonRestoring })
-	for i, r := range p.removals {
-		if p.mode == pruning && !r.done && (r.live == nil || !r.live.Deleting()) {
-			p.removals[i].reason, p.removals[i].problem, whole = "", p.restoring("keeps %s, which it had then and does not ask for now", r.Ref), false
+	for i := range p.removals {
+		switch r := &p.removals[i]; {
+		case r.done && r.live == nil && !r.abandoned && p.Now.Before(p.restoreEnds()):
+			r.done, r.problem, whole = false, p.awaiting(r.Ref), false
+			p.outcome.runAt(p.restoreEnds())
+		case !r.done && (r.live == nil || !r.live.Deleting()):
+			r.reason, r.problem, whole = "", cmp.Or(r.problem, p.restoring("keeps %s, which it had then and does not ask for now", r.Ref)), false
 		}
 	}
-	// What a finalize step decides is of this parent, and must be read back as that.
-	if p.record.UID = cmp.Or(stored.UID, unknownUID); whole || p.mode == tearingDown {
-		p.record.UID = p.Parent.UID
+	if whole {
+		return p
+	}
+	p.record.UID = cmp.Or(stored.UID, unknownUID)
+	for _, r := range p.requests {
+		if r.takesAway() {
+			p.problems = append(p.problems, p.restoring("leaves %s as it is", r.Ref))
+		}
+	}
+	p.requests = slices.DeleteFunc(p.requests, request.takesAway)
+	for i, w := range p.writes {
+		if w.pending() && w.immutable != "" {
+			p.writes[i].problem = p.restoring("does not replace %s", w.Ref)
+		}
 	}
 	return p
 }

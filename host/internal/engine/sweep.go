@@ -18,33 +18,63 @@ type claim struct {
 	request int
 	name    string
 	// key is the annotation with its mark, if it has one.
-	key      string
-	released bool
+	key string
+	// id stands for it in the note.
+	id string
+}
+
+// vanished is the note on a parent of since when it has asked for each claim, by id.
+// As an annotation, it is times that are each followed by their ids.
+type vanished map[string]time.Time
+
+func parseVanished(annotation string) vanished {
+	note, since := vanished{}, time.Time{}
+	for word := range strings.FieldsSeq(annotation) {
+		if at, err := time.Parse(time.RFC3339, word); err == nil {
+			since = at
+		} else {
+			note[word] = since
+		}
+	}
+	return note
+}
+
+func (note vanished) String() string {
+	ids := map[string][]string{}
+	for _, id := range slices.Sorted(maps.Keys(note)) {
+		at := note[id].Format(time.RFC3339)
+		ids[at] = append(ids[at], id)
+	}
+	var words []string
+	for _, at := range slices.Sorted(maps.Keys(ids)) {
+		words = append(append(words, at), ids[at]...)
+	}
+	return strings.Join(words, " ")
 }
 
 // claimsIn finds the claims in the requests. Where a place sweeps itself, a
 // finalizer is one also without a mark: another operator may have made it.
 func (p Plan) claimsIn() (claims []claim) {
 	for i, r := range p.requests {
-		marked := map[string]claim{}
+		keys := map[string]string{}
 		for key, mark := range inventory.Claims(r.live) {
-			marked[mark.Claim()] = claim{i, mark.Claim(), key, mark.Released}
+			keys[mark.Claim()] = key
 		}
 		for _, name := range slices.Compact(slices.Sorted(slices.Values(slices.Concat(r.strip.Finalizers, r.strip.Labels)))) {
 			_, isLabel := r.live.Labels[name]
 			isFinalizer := slices.Contains(r.live.Finalizers, name)
-			if c, ok := marked[name]; ok && c.key != p.owner.ShareKey() && (isFinalizer || isLabel) {
-				claims = append(claims, c)
-			} else if !ok && isFinalizer && r.Ref == p.self && p.places(r.Ref) && !slices.Contains(p.record.Declared, name) {
-				claims = append(claims, claim{request: i, name: name})
+			key, marked := keys[name]
+			if marked && key != p.owner.ShareKey() && (isFinalizer || isLabel) ||
+				!marked && isFinalizer && r.Ref == p.self && p.places(r.Ref) && !slices.Contains(p.record.Declared, name) {
+				claims = append(claims, claim{i, name, key, inventory.Hash([]byte(r.Ref.String() + " " + name))[:8]})
 			}
 		}
 	}
 	return claims
 }
 
-// sweeping is the plan in which others' claims stay until they have been asked
-// for throughout the RestoreWait, and for as long as a parent may be theirs. A
+// sweeping is the plan in which another's claim stays until it has been asked
+// for throughout the RestoreWait, and for as long as a parent may be its. A
 // delete that comes with such a request waits with it.
 func (v *view) sweeping(ctx context.Context, p Plan) Plan {
 	claims, noteKey := p.claimsIn(), inventory.VanishedPrefix+v.Plugin.Name
@@ -52,65 +82,65 @@ func (v *view) sweeping(ctx context.Context, p Plan) Plan {
 		return p.annotating(noteKey, "")
 	}
 	p.requests = slices.Clone(p.requests)
-	keep := func(c claim, why *Problem) {
+	keep := func(c claim) {
 		r := &p.requests[c.request]
 		isIt := func(name string) bool { return name == c.name }
 		r.deletes, r.strip.Finalizers, r.strip.Labels = false, slices.DeleteFunc(r.strip.Finalizers, isIt), slices.DeleteFunc(r.strip.Labels, isIt)
-		p.problems = append(p.problems, why)
 	}
-	var names []string
-	since := createdAt(v.Parent)
-	claims = slices.DeleteFunc(claims, func(c claim) bool {
-		r := p.requests[c.request]
-		if c.released {
-			keep(c, nil)
-		} else if names = append(names, r.Ref.String()+" "+c.name); createdAt(r.live).After(since) {
-			since = createdAt(r.live)
+	var early, due []claim
+	noted, note, news := parseVanished(v.Parent.Annotations[noteKey]), vanished{}, false
+	for _, c := range claims {
+		live := p.requests[c.request].live
+		// A parent that was released or orphaned keeps the object, unless someone deletes that.
+		if inventory.Released(live, c.key) && !live.Deleting() {
+			keep(c)
+			continue
 		}
-		return c.released
-	})
-	if len(claims) == 0 {
-		return p.annotating(noteKey, "")
+		// A backup may bring a note from an earlier life of the objects.
+		since := noted[c.id]
+		if since.IsZero() || since.Before(createdAt(v.Parent)) || since.Before(createdAt(live)) {
+			since, news = v.Now.UTC().Truncate(time.Second), true
+		}
+		if note[c.id] = since; v.Now.Before(since.Add(v.RestoreWait)) {
+			keep(c)
+			early = append(early, c)
+			p.outcome.runAt(since.Add(v.RestoreWait))
+		} else {
+			due = append(due, c)
+		}
 	}
-
-	// The note is of these very claims, and of this life of the objects: a backup may bring an old one.
-	asked := inventory.Hash(object.Encode(names))
-	noted, of, _ := strings.Cut(v.Parent.Annotations[noteKey], " ")
-	began, err := time.Parse(time.RFC3339, noted)
-	news := err != nil || of != asked || began.Before(since)
-	if news {
-		began = v.Now.UTC().Truncate(time.Second)
-	}
-	if due := began.Add(v.RestoreWait); v.Now.Before(due) {
+	if len(early) > 0 {
+		c := early[0]
 		why := waiting(ReasonVanished, "%s keeps the claim %s until %s, since its parent may yet be restored",
-			p.requests[claims[0].request].Ref, claims[0].name, due.Format(time.RFC3339))
-		if len(claims) > 1 {
-			why.Message += fmt.Sprintf("; so it is with %d more", len(claims)-1)
+			p.requests[c.request].Ref, c.name, note[c.id].Add(v.RestoreWait).Format(time.RFC3339))
+		if len(early) > 1 {
+			why.Message += fmt.Sprintf("; %d more claims wait too", len(early)-1)
 		}
-		for _, c := range claims {
-			keep(c, why)
-		}
-		if p.outcome.runAt(due); news {
+		if p.problems = append(p.problems, why); news {
 			p.outcome.Events = append(p.outcome.Events, *why)
 		}
-		return p.annotating(noteKey, began.Format(time.RFC3339)+" "+asked)
+	}
+	if len(early) > 0 || len(due) == 0 {
+		p = p.annotating(noteKey, note.String())
 	}
 
-	namesakes, err := v.namesakes(ctx, claims)
+	namesakes, err := v.namesakes(ctx, due)
 	if err != nil {
 		return p.withheld(problemOf(err, ReasonUnreachable))
 	}
-	for _, c := range claims {
+	for _, c := range due {
 		r := &p.requests[c.request]
 		if parent := namesakes[c.key]; parent != nil && v.mayWant(parent, r.Ref) {
-			keep(c, stalled(ReasonVanished, "%s keeps the claim %s, which %s had before it was restored or made again", r.Ref, c.name, parent.Ref(abi.Target{})))
+			keep(c)
+			p.problems = append(p.problems, stalled(ReasonVanished, "%s keeps the claim %s, which %s had before it was restored or made again", r.Ref, c.name, parent.Ref(abi.Target{})))
 			continue
 		}
 		if r.frees = true; c.key != "" {
 			r.strip.Annotations = append(r.strip.Annotations, c.key)
 		}
-		// The note goes with the claim, or else in the next pass.
-		if p.observed[inventory.KeyOf(r.Ref)] = true; r.Ref == v.self {
+		// The note goes with the last claim, or else in the next pass.
+		p.observed[inventory.KeyOf(r.Ref)] = true
+		if delete(note, c.id); len(note) == 0 && r.Ref == v.self {
 			r.strip.Annotations = append(r.strip.Annotations, noteKey)
 		}
 	}
@@ -128,7 +158,7 @@ func (v *view) namesakes(ctx context.Context, claims []claim) (map[string]*objec
 	plugin, home := v.Plugin.Name, v.Home // the filter outlives the pass
 	keyOf := func(o *object.Object) string { return inventory.OwnerOf(plugin, o.Ref(home)).ShareKey() }
 	keys := slices.Sorted(maps.Keys(found))
-	named := object.Where(strings.Join(keys, " "), func(o *object.Object) bool {
+	named := object.Filter{}.Where(strings.Join(keys, " "), func(o *object.Object) bool {
 		_, ok := slices.BinarySearch(keys, keyOf(o))
 		return ok
 	})

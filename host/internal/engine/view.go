@@ -219,7 +219,7 @@ func (v *view) read(ctx context.Context, verb plugin.Verb, ref abi.Ref) (_ abi.R
 }
 
 func (v *view) list(ctx context.Context, list abi.List) (abi.Ref, []*object.Object, error) {
-	filter, err := object.NewFilter(list)
+	filter, err := v.filterOf(list)
 	if err != nil {
 		return list.Ref, nil, stalled(ReasonInvalid, "%v", err)
 	}

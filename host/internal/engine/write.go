@@ -258,10 +258,10 @@ func (o *observer) mayPlace(ctx context.Context, w *write) error {
 // does not show that, since it can be forged: it takes the mark on the object
 // or, when that went with the object, its name in the parent's status.
 func (o *observer) restores(w *write) bool {
-	if _, recorded := o.record.Entries[w.key]; !recorded {
-		return false
-	}
 	mark, _ := o.owner.MarkOn(w.live)
+	if _, recorded := o.record.Entries[w.key]; !recorded {
+		return mark.Stands(w.live) && !mark.Released
+	}
 	_, weighed := o.approved[w.key]
 	return mark.Holds() || !weighed && strings.Contains(o.Parent.Get("status").Raw, string(object.Encode(w.Ref.Name)))
 }

@@ -263,3 +263,6 @@ func Claims(live *object.Object) map[string]Mark {
 	}
 	return claims
 }
+
+// Released reports whether the mark in that annotation is of a parent that has left Tenon.
+func Released(live *object.Object, key string) bool { return parseMark(live.Annotations[key]).Released }

@@ -75,6 +75,8 @@ func Run(ctx context.Context, host *controller.Host, options Options) error {
 		if l.config != nil && l.objects.read(ctx) {
 			l.applyPolicies(ctx)
 			l.applyPlugins(ctx)
+		} else {
+			l.policies.known.Store(&sources{unread: true})
 		}
 		select {
 		case <-files.changed:

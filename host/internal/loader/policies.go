@@ -47,6 +47,8 @@ type policies struct {
 type sources struct {
 	folder  policy.Files
 	objects []string
+	// unread says that the objects can no longer be read, so that the host follows no change.
+	unread bool
 }
 
 func revisionsOf(objects []*object.Object) (revisions []string) {
@@ -61,6 +63,8 @@ func (l *loader) confirmPolicies(ctx context.Context, since time.Time) error {
 	known := l.policies.known.Load()
 	if known == nil {
 		return engine.ErrOutdated
+	} else if known.unread {
+		return errors.New("the host cannot read the Plugin and Policy objects; its log says why")
 	}
 	if files, _ := readFolder(l.PolicyDir); !sameFiles(files, known.folder) { // a folder that cannot be read has no files
 		l.policies.reread()
@@ -168,7 +172,7 @@ func (l *loader) applyPolicies(ctx context.Context) {
 			l.host.Log.Warn("every delete is held", "because", doubt)
 		}
 	}
-	p.known.Store(&sources{p.onDisk, revisionsOf(l.objects.policies)})
+	p.known.Store(&sources{folder: p.onDisk, objects: revisionsOf(l.objects.policies)})
 
 	l.report(policySource(theFolder), cmp.Or(p.folderErr, p.faults[theFolder]))
 	for _, o := range l.objects.policies {

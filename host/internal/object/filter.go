@@ -21,9 +21,10 @@ type Filter struct {
 	name string
 }
 
-// Where returns a Filter that tests an object's kind, namespace and name. Filters with one name must be equal.
-func Where(name string, test func(*Object) bool) *Filter {
-	return &Filter{selector: labels.Everything(), test: test, name: name}
+// Where returns the Filter with a further test, of what a stub keeps. Tests with one name must be equal.
+func (f Filter) Where(name string, test func(*Object) bool) *Filter {
+	f.test, f.name = test, name
+	return &f
 }
 
 // String is equal for Filters that are.
@@ -84,7 +85,7 @@ func (f *Filter) MatchesMeta(o *Object) bool {
 			return false
 		}
 	}
-	return f.selector.Matches(labels.Set(o.Labels))
+	return f.selector == nil || f.selector.Matches(labels.Set(o.Labels))
 }
 
 // Matches reports whether the object passes.

@@ -111,7 +111,10 @@ func (s *Session) relocate(ctx context.Context, ref abi.Ref) (located, error) {
 		if _, failed := l.cluster.discover(ctx, l.kindKey); failed != nil && !errors.Is(failed, engine.ErrVersion) {
 			return l, failed
 		}
-		l.cluster.kick()
+		// A virtual workspace has kinds in its discovery that it does not list, so its next answer stands.
+		if l.cluster.kick(); l.cluster.endpoint != "" {
+			return s.locate(ctx, ref)
+		}
 	default:
 		return l, err
 	}

@@ -3,6 +3,7 @@ package target
 import (
 	"context"
 	"slices"
+	"strings"
 	"sync"
 
 	"github.com/kcp-dev/logicalcluster/v3"
@@ -103,9 +104,18 @@ func (k *kind) watched(at key, o *object.Object) entry {
 	return entry{stubOf(o), true}
 }
 
-// stubOf cuts down an object that is not yet shared.
+// stubOf cuts down an object that is not yet shared. It keeps the marks by which parents find their claims.
 func stubOf(o *object.Object) *object.Object {
-	o.Annotations, o.ManagedFields, o.OwnerReferences, o.Body = nil, nil, nil, nil
+	var marks map[string]string
+	for key, value := range o.Annotations {
+		if strings.HasPrefix(key, inventory.SharePrefix) {
+			if marks == nil {
+				marks = map[string]string{}
+			}
+			marks[key] = value
+		}
+	}
+	o.Annotations, o.ManagedFields, o.OwnerReferences, o.Body = marks, nil, nil, nil
 	return o
 }
 
