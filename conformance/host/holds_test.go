@@ -78,6 +78,29 @@ func TestFileThatHasJustBecomeEmptyIsNotTakenUp(t *testing.T) {
 	f.Unchanged(child, configured)
 }
 
+func TestHalfWrittenConfigurationIsNotTakenUp(t *testing.T) {
+	t.Parallel()
+	f := newFixture(t, harness.Shared(t))
+	options, start := f.options(longGrace), f.name+":\n  misbehave: ''\n"
+	options.Config = start + "  greeting: configured\n"
+	f.host = f.StartHost(options)
+	f.ready("a", `names: [a]`)
+	f.host.NoWrites(func() {
+		f.host.SetConfig(start)
+		f.host.WaitLog("lost its end")
+	})
+}
+
+func TestNewRuleInAFolderThatDoesNotCompileHoldsEveryDelete(t *testing.T) {
+	f := started(t, "--policy-grace=0")
+	f.host.SetPolicy("broken.rego", "package broken {{")
+	f.host.SetPolicy("p.rego", freeze)
+	parent, child := f.held("the policy folder does not compile")
+	f.host.RemovePolicy("broken.rego")
+	f.WaitCondition(parent, "Ready", "False", "change freeze")
+	f.Unchanged(child)
+}
+
 func TestFileThatStaysEmptyTakesEffectAfterTheGrace(t *testing.T) {
 	t.Parallel()
 	f := newFixture(t, harness.Shared(t))

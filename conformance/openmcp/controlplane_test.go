@@ -204,3 +204,23 @@ func TestControlPlaneThatWasDeniedStillDeletesItsServicesFirst(t *testing.T) {
 		l.platform.WaitGone(o)
 	}
 }
+
+func TestControlPlaneThatIsRestoredFirstWaitsForItsRequest(t *testing.T) {
+	t.Parallel()
+	c := harness.Own(t)
+	host := c.StartHost(harness.HostOptions{Plugins: []string{"scheduler", "controlplane"}, Config: schedulerConfig})
+	c.Apply(landscapeObjects)
+	cp := c.Apply(`{apiVersion: %s, kind: ControlPlane, metadata: {name: shop, namespace: %s}, spec: {iam: {}}}`, controlPlanes.APIVersion, c.Namespace())
+	cp = c.WaitField(cp, "status.phase", "Ready")
+	request, cluster := one(t, c.List(clusterRequests, "")), one(t, c.List(clusters, ""))
+	host.Stop()
+	c.Wipe(cp, request, cluster)
+	host.Start()
+
+	c.Restore(false, cp)
+	c.WaitCondition(cp, "Ready", "False", "Restoring", request.Ref().String())
+	c.Restore(false, request)
+	c.WaitCondition(request, "Ready", "False", "Restoring", cluster.Ref().String())
+	c.Restore(false, cluster)
+	c.WaitField(cp, "status.phase", "Ready")
+}

@@ -108,7 +108,10 @@ func TestIncompleteRestoreWaitsAndSaysWhatFor(t *testing.T) {
 
 	l.waitRestored(requests[:7])
 	waiting := l.WaitCondition(noCluster, "Ready", "False", "Restoring", lost.String(), "tenon.dev/restored")
-	l.WaitEvent(deserted, "may yet be restored")
+	l.WaitEvent(deserted, "may yet be restored; after that it is deleted")
+	if out := l.tenon("explain", "-n", l.ns, "clusters/"+deserted.Name); !strings.Contains(out, "Vanished") {
+		t.Errorf("explain does not tell of the wait:\n%s", out)
+	}
 	if l.Exists(lost) || l.Get(deserted).Deleting() {
 		t.Fatal("the host did not wait")
 	}
@@ -139,6 +142,11 @@ func TestOrphaningDeleteLeavesTheClusterAndItsOtherTenants(t *testing.T) {
 	if left := l.Get(own); len(left.GetFinalizers()) > 0 || strings.Contains(left.Text("metadata.annotations"), "tenon.dev") {
 		t.Errorf("want no trace of the request: %s", left)
 	}
+
+	again := l.WaitCondition(l.Apply(l.requestText("alone", "own")), "Ready", "False", "ClusterConflict")
+	l.WaitField(l.Patch(again, `metadata: {annotations: {tenon.dev/adopt: "true"}}`), "status.cluster.name", own.Name)
+	l.WaitField(own, "metadata.finalizers.0", claimPrefix+again.GetUID())
+	l.Kept(before...)
 }
 
 func TestReleaseKeepsATerminatingClusterThatHasTenants(t *testing.T) {
@@ -158,12 +166,13 @@ func TestReleaseKeepsATerminatingClusterThatHasTenants(t *testing.T) {
 	}
 }
 
-func (l *landscape) tenon(args ...string) {
+func (l *landscape) tenon(args ...string) string {
 	l.t.Helper()
 	out, err := exec.CommandContext(harness.Context(l.t), l.host.Binary, append(args, "--kubeconfig", l.KubeconfigFile())...).CombinedOutput()
 	if err != nil {
 		l.t.Fatalf("tenon %v: %v\n%s", args, err, out)
 	}
+	return string(out)
 }
 
 func TestRequestsAppliedAnewFindTheirRestoredClustersByTheMarks(t *testing.T) {

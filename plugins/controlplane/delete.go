@@ -28,7 +28,8 @@ func finalize(c *sdk.Context, cp *controlPlane) error {
 	}
 	cp.Status.Phase = "Terminating"
 
-	if theirs, err := namesakeHasCluster(c, cp); theirs || err != nil {
+	if theirs, err := othersCluster(c, cp); theirs || err != nil {
+		cp.namespace().Retain(c) // it would take the cluster with it
 		return err
 	}
 	if err := condition(c, "AllServicesDeleted", deleteServices(c, cp)); err != nil {
@@ -41,9 +42,9 @@ func finalize(c *sdk.Context, cp *controlPlane) error {
 	return takeOverRequests(c, cp)
 }
 
-// namesakeHasCluster reports whether the cluster, and so the services, are those of a control plane of
-// another kind. The Namespace tells too: its deletion would take a request with it that was never adopted.
-func namesakeHasCluster(c *sdk.Context, cp *controlPlane) (bool, error) {
+// othersCluster reports whether the cluster, and so the services, are someone else's: a namesake's of
+// another kind, or an orphaned one's. A takeover that got as far as the Namespace makes them this one's.
+func othersCluster(c *sdk.Context, cp *controlPlane) (bool, error) {
 	primary := cp.clusterRequest(cp.Name)
 	live, err := primary.Get(c)
 	if live == nil {
@@ -51,7 +52,8 @@ func namesakeHasCluster(c *sdk.Context, cp *controlPlane) (bool, error) {
 	}
 	hasRequest, requestErr := primary.Ours(c)
 	hasNamespace, namespaceErr := cp.namespace().Ours(c)
-	return !hasRequest && !hasNamespace, errors.Join(requestErr, namespaceErr)
+	ours := hasRequest || hasNamespace && openmcp.Adopts(cp.Meta)
+	return !ours, errors.Join(requestErr, namespaceErr)
 }
 
 // deleteServices deletes the control plane's namesakes of each kind that a ServiceProvider has registered.

@@ -100,6 +100,10 @@ func propose(c *sdk.Context, m mapping, r *request) (cluster, candidate, error) 
 			verdict, err := ref.Propose(c, fresh)
 			return fresh, verdict, err
 		}
+		if openmcp.Adopts(r.Meta) && !taken.Deleting() && !taken.Spec.Shared() && !slices.ContainsFunc(taken.Finalizers, isClaim) {
+			verdict, err := ref.Propose(c, *taken)
+			return *taken, verdict, err
+		}
 		// A reused request name leads to the Cluster that its earlier namesake
 		// made, now full or on its way out. Anything else is someone else's.
 		outgrown := taken.Spec.Shared() && m.Template.Spec.Shared() && slices.Contains(taken.Spec.Purposes, r.Spec.Purpose)
@@ -110,6 +114,8 @@ func propose(c *sdk.Context, m mapping, r *request) (cluster, candidate, error) 
 	}
 	return cluster{}, candidate{}, sdk.Because("ClusterConflict", fmt.Errorf("the first %d names for a new Cluster are taken", attempts))
 }
+
+func isClaim(finalizer string) bool { return strings.HasPrefix(finalizer, openmcp.ClaimPrefix) }
 
 // name is the name to try for a new Cluster, and whether the template fixes it.
 func (m mapping) name(r *request, seed string, attempt int) (name string, fixed bool, err error) {

@@ -75,7 +75,7 @@ change. One that is broken is logged, and the last good one keeps serving.`,
 	flags.BoolVar(&f.leaderElect, "leader-elect", false, "write for a plugin only while holding its Lease")
 	flags.DurationVar(&f.host.LeaseDuration, "lease-duration", 15*time.Second, "how long a standby waits for a leader that is silent")
 	flags.DurationVar(&f.host.Recheck, "recheck-interval", 30*time.Second, "how often policy is asked again about what it holds or denies")
-	flags.DurationVar(&f.host.PolicyGrace, "policy-grace", policy.DefaultGrace, "how long a delete must still pass the former policies, and a file that has become empty is not taken up")
+	flags.DurationVar(&f.host.PolicyGrace, "policy-grace", policy.DefaultGrace, "how long a delete must still pass the former policies, and a file that has just been emptied is not taken up")
 	flags.DurationVar(&f.host.RestoreWait, "restore-wait", engine.DefaultRestoreWait, restoreWaitUsage)
 	flags.DurationVar(&f.host.MaxTokenAge, "max-token-age", 0, "renew ServiceAccount tokens at this age, if that is before 80% of their life")
 	flags.StringVar(&f.metrics, "metrics-bind-address", "0", "`address` for /metrics, such as 127.0.0.1:8080; 0 is off")

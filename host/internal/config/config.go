@@ -30,6 +30,7 @@ const (
 type Config struct {
 	Connections map[string]Connection
 	sections    map[string]jsontext.Value
+	source      string
 }
 
 // Connection is a cluster with a name. It has either Kubeconfig or Secret.
@@ -59,7 +60,7 @@ func Parse(file string, data []byte) (c Config, err error) {
 	if err != nil || text == nil {
 		return c, err
 	}
-	if json.Unmarshal(text, &c.sections) != nil {
+	if c.source = string(data); json.Unmarshal(text, &c.sections) != nil {
 		return c, fmt.Errorf("%s: the configuration is a map with a key for each plugin", file)
 	}
 	if raw, ok := c.sections[connectionsKey]; ok {
@@ -87,8 +88,10 @@ func Parse(file string, data []byte) (c Config, err error) {
 	return c, nil
 }
 
-// Blank reports whether the file held nothing, not even "{}".
-func (c Config) Blank() bool { return c.sections == nil }
+// CutShort reports whether the file has lost its end, or all of its settings, since it held before.
+func (c Config) CutShort(before Config) bool {
+	return before.sections != nil && (c.sections == nil || len(c.source) < len(before.source) && strings.HasPrefix(before.source, c.source))
+}
 
 // For returns a plugin's section as JSON, or nil.
 func (c Config) For(m *plugin.Manifest) []byte {

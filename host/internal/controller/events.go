@@ -15,7 +15,7 @@ import (
 const maxEventMessage = 4096
 
 // alarming are the waits that may not end without a person.
-var alarming = []string{engine.ReasonUnreachable, engine.ReasonContested, engine.ReasonNotServed, engine.ReasonUnconfirmed}
+var alarming = []string{engine.ReasonUnreachable, engine.ReasonContested, engine.ReasonNotServed, engine.ReasonUnconfirmed, engine.ReasonVanished}
 
 // announce logs what is new about a parent, and makes an Event of what a person needs to know.
 func (j *job) announce(ctx context.Context, session *target.Session, in engine.Input, outcome engine.Outcome) {

@@ -68,6 +68,8 @@ func plan(ctx context.Context, v *view, seen observation) Plan {
 		p = p.withheld(v.blind)
 	case p.result != nil && p.mode >= writing:
 		p = v.sweeping(ctx, p)
+	case p.result != nil && p.mode == skipping:
+		p = p.forgetting()
 	}
 	if p.mode == tearingDown {
 		// Nothing can be written to a target that is gone, and nothing there needs it.

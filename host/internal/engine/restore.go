@@ -86,14 +86,16 @@ func (o *observer) awaitPlaces(ctx context.Context) error {
 	return nil
 }
 
-// irreplaceable says that a new object would not be what a backup holds.
+// irreplaceable says that a new object would not be what a backup holds. A custom
+// resource may be a parent with an inventory, or have another controller's state.
 func (w write) irreplaceable() bool {
 	random := false
 	_ = secret.Walk(w.Data, nil, func(v abi.Value, _ string) error { // planSecret reports its faults
 		random = random || v.Random > 0
 		return nil
 	})
-	return random || w.Create == abi.CreateOnce || w.Ref.Kind == "PersistentVolumeClaim"
+	custom := strings.Contains(w.Ref.Group(), ".") && !strings.HasSuffix(w.Ref.Group(), ".k8s.io")
+	return random || custom || w.Create == abi.CreateOnce || w.Ref.Kind == "PersistentVolumeClaim"
 }
 
 // filterOf compiles the filters of a list. What is claimed under the parent's UID

@@ -23,6 +23,10 @@ type claim struct {
 	id string
 }
 
+func claimID(on abi.Ref, name string) string {
+	return inventory.Hash([]byte(on.String() + " " + name))[:8]
+}
+
 // vanished is the note on a parent of since when it has asked for each claim, by id.
 // As an annotation, it is times that are each followed by their ids.
 type vanished map[string]time.Time
@@ -66,7 +70,7 @@ func (p Plan) claimsIn() (claims []claim) {
 			key, marked := keys[name]
 			if marked && key != p.owner.ShareKey() && (isFinalizer || isLabel) ||
 				!marked && isFinalizer && r.Ref == p.self && p.places(r.Ref) && !slices.Contains(p.record.Declared, name) {
-				claims = append(claims, claim{i, name, key, inventory.Hash([]byte(r.Ref.String() + " " + name))[:8]})
+				claims = append(claims, claim{i, name, key, claimID(r.Ref, name)})
 			}
 		}
 	}
@@ -81,14 +85,15 @@ func (v *view) sweeping(ctx context.Context, p Plan) Plan {
 	if len(claims) == 0 {
 		return p.annotating(noteKey, "")
 	}
-	p.requests = slices.Clone(p.requests)
+	asked := p.requests
+	p.requests = slices.Clone(asked)
 	keep := func(c claim) {
 		r := &p.requests[c.request]
 		isIt := func(name string) bool { return name == c.name }
 		r.deletes, r.strip.Finalizers, r.strip.Labels = false, slices.DeleteFunc(r.strip.Finalizers, isIt), slices.DeleteFunc(r.strip.Labels, isIt)
 	}
 	var early, due []claim
-	noted, note, news := parseVanished(v.Parent.Annotations[noteKey]), vanished{}, false
+	noted, note := parseVanished(v.Parent.Annotations[noteKey]), vanished{}
 	for _, c := range claims {
 		live := p.requests[c.request].live
 		// A parent that was released or orphaned keeps the object, unless someone deletes that.
@@ -99,7 +104,7 @@ func (v *view) sweeping(ctx context.Context, p Plan) Plan {
 		// A backup may bring a note from an earlier life of the objects.
 		since := noted[c.id]
 		if since.IsZero() || since.Before(createdAt(v.Parent)) || since.Before(createdAt(live)) {
-			since, news = v.Now.UTC().Truncate(time.Second), true
+			since = v.Now.UTC().Truncate(time.Second)
 		}
 		if note[c.id] = since; v.Now.Before(since.Add(v.RestoreWait)) {
 			keep(c)
@@ -116,9 +121,10 @@ func (v *view) sweeping(ctx context.Context, p Plan) Plan {
 		if len(early) > 1 {
 			why.Message += fmt.Sprintf("; %d more claims wait too", len(early)-1)
 		}
-		if p.problems = append(p.problems, why); news {
-			p.outcome.Events = append(p.outcome.Events, *why)
+		if asked[c.request].deletes {
+			why.Message += "; after that it is deleted"
 		}
+		p.problems = append(p.problems, why)
 	}
 	if len(early) > 0 || len(due) == 0 {
 		p = p.annotating(noteKey, note.String())
@@ -138,13 +144,22 @@ func (v *view) sweeping(ctx context.Context, p Plan) Plan {
 		if r.frees = true; c.key != "" {
 			r.strip.Annotations = append(r.strip.Annotations, c.key)
 		}
-		// The note goes with the last claim, or else in the next pass.
-		p.observed[inventory.KeyOf(r.Ref)] = true
-		if delete(note, c.id); len(note) == 0 && r.Ref == v.self {
-			r.strip.Annotations = append(r.strip.Annotations, noteKey)
-		}
+		p.observed[inventory.KeyOf(r.Ref)] = true // the next pass takes the note off
 	}
 	return p
+}
+
+// forgetting is the plan of a skipped parent without a note whose claims have left that parent.
+// While they have not, the note may be that of another host, which does not skip it.
+func (p Plan) forgetting() Plan {
+	noteKey := inventory.VanishedPrefix + p.Plugin.Name
+	note := parseVanished(p.Parent.Annotations[noteKey])
+	for _, name := range slices.AppendSeq(slices.Clone(p.Parent.Finalizers), maps.Keys(p.Parent.Labels)) {
+		if len(note) > 0 && !note[claimID(p.self, name)].IsZero() {
+			return p
+		}
+	}
+	return p.annotating(noteKey, "")
 }
 
 // namesakes finds the plugin's parents that the claims' marks name, whatever their UID.

@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/tenon/tenon/host/internal/engine"
+	"github.com/tenon/tenon/host/internal/inventory"
 	"github.com/tenon/tenon/host/internal/lookup"
 	"github.com/tenon/tenon/host/internal/object"
 )
@@ -50,7 +51,7 @@ var remedies = map[string]string{
 	engine.ReasonNotServed:      "Serve that version of the kind again, or load a revision of the plugin that uses another.",
 	engine.ReasonUnconfirmed:    "Look at why the server refuses the host's reads. The host tries again by itself.",
 	engine.ReasonRestoring:      "Finish the restore. If it is complete, set the annotation that the message gives.",
-	engine.ReasonVanished:       "Restore the parent that made the claim, or wait. To free it now, take the finalizer off.",
+	engine.ReasonVanished:       "Restore the parent that made the claim, or wait. To keep the object for good, take that finalizer off.",
 	engine.ReasonWriteFailed:    "Correct what the server refuses. The host tries again by itself.",
 	engine.ReasonWaiting:        "Look at what it waits for, and at the controller of that. The host goes on by itself.",
 	engine.ReasonDeleting:       "Look at the controllers that the finalizers belong to. The host goes on by itself.",
@@ -90,6 +91,17 @@ func problemOf(parent *object.Object, records []lookup.Record) *engine.Problem {
 	}
 	if parent.Deleting() {
 		return &engine.Problem{Reason: engine.ReasonDeleting, Message: "it waits for its finalizers " + strings.Join(parent.Finalizers, ", ")}
+	}
+	return nil
+}
+
+// vanished reads the host's note, since a place that sweeps itself has no condition to say this in.
+func vanished(o *object.Object) *engine.Problem {
+	for key, note := range o.Annotations {
+		if since, _, _ := strings.Cut(note, " "); strings.HasPrefix(key, inventory.VanishedPrefix) {
+			return &engine.Problem{Reason: engine.ReasonVanished, Message: "since " + since + " it has claims whose parents are gone; " +
+				"they are freed after the host's --restore-wait, and it may be deleted with the last"}
+		}
 	}
 	return nil
 }

@@ -115,6 +115,7 @@ func (w walk) fill(ctx context.Context, n *Node, p lookup.Parent) {
 	} else {
 		n.Message = engine.Unready(p.Object)
 	}
+	n.problem = cmp.Or(n.problem, vanished(p.Object))
 	switch n.State = Ready; {
 	case p.Deleting():
 		if n.State, n.Message = Deleting, ""; len(p.Finalizers) > 0 {

@@ -108,8 +108,8 @@ func (l *loader) configFiles() []string {
 
 func (l *loader) readConfig() {
 	next, err := config.Read(l.ConfigFile)
-	if l.emptied.recent(l.ConfigFile, err == nil && next.Blank() && l.config != nil && !l.config.Blank()) {
-		err = fmt.Errorf("%s has just become empty, and is taken up only if it stays so for %v", l.ConfigFile, l.emptied.grace)
+	if l.emptied.recent(l.ConfigFile, err == nil && l.config != nil && next.CutShort(*l.config)) {
+		err = fmt.Errorf("%s has just become empty or lost its end, and is taken up only if it stays so for %v", l.ConfigFile, l.emptied.grace)
 	}
 	if l.report("config", err); err == nil && (l.config == nil || !reflect.DeepEqual(next, *l.config)) {
 		l.config = &next

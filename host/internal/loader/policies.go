@@ -157,6 +157,9 @@ func (l *loader) applyPolicies(ctx context.Context) {
 		}
 	}
 	doubts := l.objects.doubts()
+	if p.faults[theFolder] != nil && p.lacksRules() {
+		doubts = append(doubts, "the policy folder does not compile, so what its new rules would hold is not known: correct the file that the host's log names")
+	}
 	for _, o := range l.objects.policies {
 		if p.faults[o.Name] == nil {
 			accepted[o.UID] = o.Get("spec").Raw
@@ -179,6 +182,19 @@ func (l *loader) applyPolicies(ctx context.Context) {
 		l.report(policySource(o.Name), p.faults[o.Name])
 		l.objects.reportPolicy(ctx, o, accepted[o.UID], p.faults[o.Name])
 	}
+}
+
+// lacksRules reports whether a folder that does not compile has more in it than one broken edit, whose last good version serves.
+func (p *policies) lacksRules() bool {
+	edits := 0
+	for name, data := range p.folder {
+		if before, known := p.good[theFolder][name]; !known {
+			return true
+		} else if !bytes.Equal(before, data) {
+			edits++
+		}
+	}
+	return edits > 1
 }
 
 func neverCompiled(name string) string {

@@ -98,3 +98,9 @@ func Hash(parts ...string) string {
 	sum := sha3.SumSHAKE128([]byte(strings.Join(parts, "/")), 5)
 	return strings.ToLower(base32.StdEncoding.EncodeToString(sum))
 }
+
+// Adopts reports whether a parent has been told to take over what exists.
+func Adopts(parent sdk.Meta) bool {
+	value, set := parent.Annotations["tenon.dev/adopt"]
+	return set && !strings.EqualFold(value, "false")
+}
