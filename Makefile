@@ -147,6 +147,7 @@ bin/release/bin/tenon:
 	tar -xf bin/release/source.tar -C bin/release
 	$(MAKE) -C bin/release build
 
+# That release's scheduler does not offer an orphaned Cluster for adoption.
 test-upgrade: build control-plane bin/release/bin/tenon
-	TENON_TEST_PLUGINS="$(CURDIR)/bin/release/bin/plugins" go test -count=1 -timeout 30m ./conformance/scheduler
+	TENON_TEST_PLUGINS="$(CURDIR)/bin/release/bin/plugins" go test -count=1 -timeout 30m ./conformance/scheduler -skip OrphanedClusterCanBeAdoptedAgain
 	TENON_TEST_RELEASE="$(CURDIR)/bin/release" go test -count=1 -timeout 30m ./conformance/upgrade

@@ -142,11 +142,19 @@ func TestOrphaningDeleteLeavesTheClusterAndItsOtherTenants(t *testing.T) {
 	if left := l.Get(own); len(left.GetFinalizers()) > 0 || strings.Contains(left.Text("metadata.annotations"), "tenon.dev") {
 		t.Errorf("want no trace of the request: %s", left)
 	}
+}
+
+func TestOrphanedClusterCanBeAdoptedAgain(t *testing.T) {
+	l := newLandscape(t, noWait)
+	alone, own := l.granted("alone", "own")
+	before := l.Get(own)
+	l.Delete(alone, client.PropagationPolicy(metav1.DeletePropagationOrphan))
+	l.WaitGone(alone)
 
 	again := l.WaitCondition(l.Apply(l.requestText("alone", "own")), "Ready", "False", "ClusterConflict")
 	l.WaitField(l.Patch(again, `metadata: {annotations: {tenon.dev/adopt: "true"}}`), "status.cluster.name", own.Name)
 	l.WaitField(own, "metadata.finalizers.0", claimPrefix+again.GetUID())
-	l.Kept(before...)
+	l.Kept(before)
 }
 
 func TestReleaseKeepsATerminatingClusterThatHasTenants(t *testing.T) {

@@ -67,7 +67,7 @@ type task struct {
 	queued, running, dropped bool
 	priority                 int
 	state                    engine.State
-	// due is when the task was queued or, if that is later, when its parent changed.
+	// due is when the task was last woken. What the server said before then confirms nothing.
 	due time.Time
 	// history belongs to the pass that is running.
 	history
