@@ -208,7 +208,7 @@ func TestControlPlaneThatWasDeniedStillDeletesItsServicesFirst(t *testing.T) {
 func TestControlPlaneThatIsRestoredFirstWaitsForItsRequest(t *testing.T) {
 	t.Parallel()
 	c := harness.Own(t)
-	host := c.StartHost(harness.HostOptions{Plugins: []string{"scheduler", "controlplane"}, Config: schedulerConfig})
+	host := c.StartHost(harness.HostOptions{Plugins: []string{"scheduler", "accessrequest", "controlplane"}, Config: schedulerConfig})
 	c.Apply(landscapeObjects)
 	cp := c.Apply(`{apiVersion: %s, kind: ControlPlane, metadata: {name: shop, namespace: %s}, spec: {iam: {}}}`, controlPlanes.APIVersion, c.Namespace())
 	cp = c.WaitField(cp, "status.phase", "Ready")
