@@ -24,8 +24,8 @@ var outdated = waiting(ReasonWaiting, "what the pass read has changed")
 type execution struct {
 	*Plan
 	server World
-	// written says that all that was declared is as declared.
-	written bool
+	// stored says that the inventory was written, and written that all that was declared is as declared.
+	stored, written bool
 
 	// mu guards what the writes of one wave share.
 	mu sync.Mutex

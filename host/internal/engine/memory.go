@@ -55,8 +55,8 @@ func (e *execution) memory() Memory {
 	}
 	next := e.remembered()
 	next.parent = e.parent.UID
-	if stored := e.parent.Annotations[e.recordKey()]; e.recordIsWhole || stored != e.Parent.Annotations[e.recordKey()] {
-		next.record = stored
+	if e.recordIsWhole || e.stored {
+		next.record = e.parent.Annotations[e.recordKey()]
 	}
 	// Only a pass that prunes has seen all of the parent's objects.
 	if next.objects = slices.Clone(next.objects); e.mode == pruning && len(e.result.Keep) == 0 || len(next.objects) > 2*inventory.MaxEntries {

@@ -63,7 +63,9 @@ func (e *execution) store(ctx context.Context, record inventory.Inventory) bool 
 	if unchanged && slices.Equal(finalizers, e.parent.Finalizers) {
 		return true
 	}
-	return e.editParent(ctx, map[string]any{"finalizers": finalizers, "annotations": map[string]any{e.recordKey(): value}})
+	landed := e.editParent(ctx, map[string]any{"finalizers": finalizers, "annotations": map[string]any{e.recordKey(): value}})
+	e.stored = e.stored || landed
+	return landed
 }
 
 // annotate makes the plan's other edits of the parent.

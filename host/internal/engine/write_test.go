@@ -308,3 +308,16 @@ func TestAResultThatTheInventoryCannotHoldCreatesNothing(t *testing.T) {
 	f.is(f.pass(app), engine.Failed, "the limit is 10000")
 	f.holds("")
 }
+
+func TestEntryThatIsRecalledAndThenPrunedIsForgotten(t *testing.T) {
+	f := setUp(t).having(want(a, "1"), want(b, "2"))
+	earlier := f.pass(app).Memory
+	f.having(want(a, "1"))
+
+	// The reply to the write that dropped b was lost, so the host remembers it.
+	f.Memory = earlier
+	f.Memory = f.pass(app).Memory
+	f.Changes()
+	f.pass(app)
+	f.equal("changes", f.changed(), "")
+}
