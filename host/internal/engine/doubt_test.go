@@ -155,3 +155,32 @@ func TestTheOrphanAnnotationReleasesAtDeletionOnly(t *testing.T) {
 	f.holds("a=1")
 	f.equal("annotations", len(f.live(a).Annotations), 0)
 }
+
+// cacheOfOne has one object as it was, and the rest as it is.
+type cacheOfOne struct {
+	engine.World
+	cached *object.Object
+}
+
+func (c cacheOfOne) Get(ctx context.Context, ref abi.Ref) (*object.Object, error) {
+	if ref.Name == c.cached.Name {
+		return c.cached, nil
+	}
+	return c.World.Get(ctx, ref)
+}
+
+func TestObjectThatOnlyTheCacheHasIsNotTakenAsMade(t *testing.T) {
+	f := setUp(t).having(want(a, "1"))
+	f.settles(engine.Ready)
+	world := cacheOfOne{f.server, f.live(a)}
+	// As when etcd goes back to before the parent's first pass.
+	f.delete(a)
+	f.annotate(app, inventoryKey, nil)
+	for range 2 {
+		input := f.Input
+		input.Parent = f.live(app)
+		f.equal("state", engine.Prepare(ctx, world, input).Run(ctx, world).State, engine.Waiting)
+	}
+	f.settles(engine.Ready)
+	f.holds("a=1")
+}

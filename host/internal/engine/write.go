@@ -152,6 +152,9 @@ func (o *observer) compare(ctx context.Context, w *write) (err error) {
 	if w.live, err = o.get(ctx, w.Ref); err != nil {
 		return err
 	}
+	if err := o.confirmUnrecorded(ctx, w); err != nil {
+		return err
+	}
 	var mark inventory.Mark
 	if mark, w.ours = o.owner.MarkOn(w.live); w.ours && mark.Holder != w.Holder {
 		w.former = mark.Holder
@@ -193,6 +196,22 @@ func (o *observer) compare(ctx context.Context, w *write) (err error) {
 		return err
 	}
 	return o.mayApply(ctx, w)
+}
+
+// confirmUnrecorded makes sure of a mark that the inventory does not bear out.
+// After etcd is restored, a cache may have one that the server has lost.
+func (o *observer) confirmUnrecorded(ctx context.Context, w *write) error {
+	_, recorded := o.record.Entries[w.key]
+	if _, marked := o.owner.MarkOn(w.live); recorded || !marked || w.unrecorded() {
+		return nil
+	}
+	live, err := o.reader.Confirm(ctx, o.world(w.Ref))
+	if err != nil {
+		return o.unread(ctx, w.Ref, err)
+	} else if _, marked := o.owner.MarkOn(live); !marked {
+		return outdated
+	}
+	return nil
 }
 
 // claimable checks that the live object is one that this parent may write.
