@@ -147,14 +147,17 @@ func TestOrphaningDeleteLeavesTheClusterAndItsOtherTenants(t *testing.T) {
 func TestOrphanedClusterCanBeAdoptedAgain(t *testing.T) {
 	l := newLandscape(t, noWait)
 	alone, own := l.granted("alone", "own")
-	before := l.Get(own)
-	l.Delete(alone, client.PropagationPolicy(metav1.DeletePropagationOrphan))
-	l.WaitGone(alone)
+	tenant, shared := l.granted("tenant", "shared")
+	before := []kube.Object{l.Get(own), l.Get(shared)}
+	for _, request := range []kube.Object{alone, tenant} {
+		l.Delete(request, client.PropagationPolicy(metav1.DeletePropagationOrphan))
+		l.WaitGone(request)
+	}
 
 	again := l.WaitCondition(l.Apply(l.requestText("alone", "own")), "Ready", "False", "ClusterConflict")
 	l.WaitField(l.Patch(again, `metadata: {annotations: {tenon.dev/adopt: "true"}}`), "status.cluster.name", own.Name)
 	l.WaitField(own, "metadata.finalizers.0", claimPrefix+again.GetUID())
-	l.Kept(before)
+	l.Kept(before...)
 }
 
 func TestReleaseKeepsATerminatingClusterThatHasTenants(t *testing.T) {

@@ -201,8 +201,9 @@ func (o *observer) compare(ctx context.Context, w *write) (err error) {
 // confirmUnrecorded makes sure of a mark that the inventory does not bear out.
 // After etcd is restored, a cache may have one that the server has lost.
 func (o *observer) confirmUnrecorded(ctx context.Context, w *write) error {
-	_, recorded := o.record.Entries[w.key]
-	if _, marked := o.owner.MarkOn(w.live); recorded || !marked || w.unrecorded() {
+	if _, recorded := o.record.Entries[w.key]; recorded || w.unrecorded() {
+		return nil
+	} else if _, marked := o.owner.MarkOn(w.live); !marked {
 		return nil
 	}
 	live, err := o.reader.Confirm(ctx, o.world(w.Ref))
