@@ -135,7 +135,6 @@ func TestVersionOfRequestsThatIsNoLongerServedDeletesNoCluster(t *testing.T) {
 		l.Kept(clusters...)
 	}
 	l.Serve(crd, "v1beta1", "v1alpha1")
-	harness.Eventually(t, func() error { return l.Client.Delete(t.Context(), requests[0]) })
-	l.WaitGone(clusters[0])
+	l.stillDeletes(requests[0], clusters[0])
 	l.Kept(clusters[1:]...)
 }

@@ -51,6 +51,7 @@ func (c *Cluster) Replace(text string, args ...any) kube.Object {
 }
 
 // Serve adds a version to a CRD with one, and serves only the versions named.
+// It waits for those: until then their 404 would pass for an object that is gone.
 func (c *Cluster) Serve(crd kube.Referent, added string, served ...string) {
 	c.t.Helper()
 	first := c.Get(crd).Object["spec"].(map[string]any)["versions"].([]any)[0].(map[string]any)
@@ -59,8 +60,15 @@ func (c *Cluster) Serve(crd kube.Referent, added string, served ...string) {
 	for _, version := range []map[string]any{first, second} {
 		version["served"] = slices.Contains(served, version["name"].(string))
 	}
-	_, err := c.Client.Patch(Context(c.t), crd, map[string]any{"spec": map[string]any{"versions": []any{first, second}}})
+	patched, err := c.Client.Patch(Context(c.t), crd, map[string]any{"spec": map[string]any{"versions": []any{first, second}}})
 	Check(c.t, err)
+	for _, version := range served {
+		kind := kube.Kind{APIVersion: patched.Field("spec.group").Str + "/" + version, Kind: patched.Field("spec.names.kind").Str}
+		Eventually(c.t, func() error {
+			_, err := c.Client.List(Context(c.t), kind, "")
+			return err
+		})
+	}
 }
 
 // Unchanged fails the test if an object has been written, replaced or deleted.
