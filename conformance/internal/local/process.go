@@ -3,15 +3,11 @@ package local
 import (
 	"context"
 	"fmt"
-	"math/rand/v2"
-	"net"
 	"os"
 	"os/exec"
 	"path/filepath"
 	"runtime"
-	"strconv"
 	"strings"
-	"sync"
 	"syscall"
 	"time"
 
@@ -112,23 +108,4 @@ func (p *Process) waitFor(ctx context.Context, check func() error) error {
 func Tail(text string, lines int) string {
 	all := strings.Split(strings.TrimSpace(text), "\n")
 	return strings.Join(all[max(0, len(all)-lines):], "\n")
-}
-
-var usedPorts sync.Map
-
-// FreeAddress returns an unused loopback address. Its port is below the range
-// that the kernel hands out, so it stays free while its server restarts.
-func FreeAddress() (string, error) {
-	var err error
-	for range 100 {
-		port := 12000 + rand.IntN(20000)
-		if _, used := usedPorts.LoadOrStore(port, true); used {
-			continue
-		}
-		var listener net.Listener
-		if listener, err = net.Listen("tcp", "127.0.0.1:"+strconv.Itoa(port)); err == nil {
-			return listener.Addr().String(), listener.Close()
-		}
-	}
-	return "", fmt.Errorf("no free port on 127.0.0.1: %w", err)
 }

@@ -4,7 +4,6 @@ import (
 	"crypto/rand"
 	"io"
 	"log"
-	"net"
 	"net/http"
 	"net/http/httputil"
 	"net/url"
@@ -61,7 +60,7 @@ func StartProxy(upstream *kube.Client) (*Proxy, error) {
 
 // Serve answers HTTP/2 on address, with a certificate from ca, until the server is closed.
 func Serve(address string, ca *CA, handler http.Handler) (*http.Server, error) {
-	listener, err := net.Listen("tcp", address)
+	listener, err := listen(address)
 	if err != nil {
 		return nil, err
 	}
